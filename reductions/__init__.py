@@ -1,0 +1,45 @@
+"""Robust, risk-averse and multi-objective sequential decisions, with proved bounds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import evaluate, oracle, solve
+    from .errors import InputError
+    from .loading import load, load_policy, save_policy
+    from .models.tabular import Tabular
+    from .policy import Policy
+    from .problem import Average, Discounted, Finite, Objective, Problem, Total
+    from .reduce.average import AverageToDiscounted
+    from .risks import CVaR, EVaR, Entropic, MeanCVaR, MeanVariance, MonotoneMeanVariance, Utility
+    from .solution import Solution
+    from .uncertainty.sets import Chi2, Contamination, DoubleSampling, Interval, KL, TV, Wasserstein
+
+__all__ = ["Average", "AverageToDiscounted", "CVaR", "Chi2", "Contamination", "Discounted", "DoubleSampling", "EVaR", "Entropic", "Finite", "InputError", "Interval", "KL", "MeanCVaR", "MeanVariance", "MonotoneMeanVariance", "Objective", "Policy", "Problem", "Solution", "TV", "Tabular", "Total", "Utility", "Wasserstein", "evaluate", "load", "load_policy", "oracle", "save_policy", "solve", ]
+
+_HOMES = {
+    "api": "evaluate oracle solve",
+    "errors": "InputError",
+    "loading": "load load_policy save_policy",
+    "models.tabular": "Tabular",
+    "policy": "Policy",
+    "problem": "Average Discounted Finite Objective Problem Total",
+    "reduce.average": "AverageToDiscounted",
+    "risks": "CVaR EVaR Entropic MeanCVaR MeanVariance MonotoneMeanVariance Utility",
+    "solution": "Solution",
+    "uncertainty.sets": "Chi2 Contamination DoubleSampling Interval KL TV Wasserstein",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, so that the command starts quickly."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("rl-reductions")
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f".{home}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,124 @@
+"""The functions that users call."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from . import limits
+from .bellman.evaluation import evaluate_policy
+from .errors import InputError
+from .policy import Policy
+from .problem import Problem
+from .registry import installed
+from .route import bind, route, verify
+from .solution import Result, Solution, Status
+from .solver import Oracle, Reduction, Stack
+from .spec import Spec
+from .task import Answer, Run, Task
+
+
+class Settings(Spec):
+    tol: float | None = Field(
+        default=None, gt=0, le=1, description="the gap to reach, relative to the value; 1e-6 or 1e-3 by default"
+    )
+    episodes: int | None = Field(default=None, ge=1, le=limits.EPISODES, description="for a learner")
+    seed: int = Field(default=0, ge=0, description="the same seed gives the same answer")
+    threads: int | None = Field(default=None, ge=1, le=1024, description="by default, all cores")
+    time_limit: float | None = Field(default=None, gt=0, description="seconds, after which the best so far counts")
+    memory: float = Field(default=limits.MEMORY, gt=0, le=1e6, description="GB for steps and budgets")
+
+    def run(self, progress: Callable[[str], None] | None) -> Run:
+        deadline = time.monotonic() + (self.time_limit or math.inf)
+        run = Run(self.tol, deadline, memory=self.memory * 1e9, episodes=self.episodes, seed=self.seed)
+        return replace(run, threads=self.threads or run.threads, progress=progress or run.progress)
+
+
+def oracle(name: str, /, **options: Any) -> Oracle:
+    """An installed oracle, by the name that `reductions list` shows."""
+    found: Oracle = installed().find("oracle", name)(**options)
+    return found
+
+
+def solve(
+    problem: Problem,
+    solver: Stack | Reduction | Oracle | None = None,
+    *,
+    tol: float | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    time_limit: float | None = None,
+    memory: float = limits.MEMORY,
+    progress: Callable[[str], None] | None = None,
+) -> Solution:
+    """The best policy that can be found, with bounds.
+
+    A stack of reductions that ends in an oracle is used as written. Given only an oracle, or only
+    reductions, the rest of the route is picked to fit the problem.
+    """
+    settings = Settings(tol=tol, episodes=episodes, seed=seed, threads=threads, time_limit=time_limit, memory=memory)
+    stack = Stack() if solver is None else Stack.of(solver)
+    return solve_with(problem, stack, settings.run(progress), as_written=bool(stack.reductions and stack.oracle))
+
+
+def solve_with(problem: Problem, stack: Stack, run: Run, as_written: bool = False) -> Solution:
+    began, task = time.perf_counter(), _task(problem)
+    if as_written:
+        verify(task, stack)
+    else:
+        stack = route(task, stack, installed())
+    answer = bind(stack).solve(task, run)
+    return _solution(problem, task, run, answer, tuple(part.name for part in stack.parts), began)
+
+
+def evaluate(
+    problem: Problem,
+    policy: Policy,
+    *,
+    tol: float | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    time_limit: float | None = None,
+    memory: float = limits.MEMORY,
+    progress: Callable[[str], None] | None = None,
+) -> Solution:
+    """Bounds on what this policy gets. They say nothing of other policies."""
+    settings = Settings(tol=tol, episodes=episodes, seed=seed, threads=threads, time_limit=time_limit, memory=memory)
+    began, task, run = time.perf_counter(), _task(problem), settings.run(progress)
+    bounds = tuple(replace(evaluate_policy(task.only(goal), run, policy), scope="policy") for goal in task.goals)
+    answer = Answer(policy, bounds, notes=("The bounds are on this policy alone; a better one may exist.",))
+    return _solution(problem, task, run, answer, ("evaluate",), began)
+
+
+def _task(problem: Problem) -> Task:
+    if not isinstance(problem, Problem):
+        raise InputError("give a Problem: Problem(model=..., criterion=...)")
+    return Task.of(problem)
+
+
+def _solution(
+    problem: Problem, task: Task, run: Run, answer: Answer, route: tuple[str, ...], began: float
+) -> Solution:
+    results, wide, notes = [], [], [*task.model.notes, *answer.notes]
+    for objective, goal, bounds in zip(problem.objectives, task.goals, answer.bounds, strict=True):
+        sign, risk = objective.sign, str(objective.risk) if objective.risk else None
+        lower, value, upper = sorted(float(sign * x) + 0.0 for x in (bounds.lower, bounds.value, bounds.upper))
+        loss = float(bounds.gap) if objective.slack and bounds.scope != "policy" else None
+        sense: Any = "max" if sign > 0 else "min"
+        results.append(Result(objective.name, sense, risk, bounds.scope, value, lower, upper, goal.slack, loss))
+        allowed = goal.slack + (run.tol or answer.tol) * max(task.only(goal).unit, abs(value))
+        if not bounds.gap <= allowed:
+            wide.append(f"{objective.name} are {bounds.gap:.3g} apart, where {allowed:.3g} was asked")
+        if objective.sense is None and sign > 0 and "cost" in objective.name.lower():
+            notes.append(f"{objective.name} is maximised; write --objective '{objective.name},min' if it is a cost.")
+    if wide:
+        cause = "The time limit was reached: the" if run.expired else "The"
+        notes.append(f"{cause} bounds on {'; and on '.join(wide)}.")
+    partial = wide or any(result.scope in ("kept", "policy") for result in results)
+    status: Status = "bounded" if partial else "optimal"
+    return Solution(status, tuple(results), answer.policy, route, time.perf_counter() - began, tuple(notes))

@@ -1,0 +1,1 @@
+"""The host's own Bellman arithmetic: sweeps, policy evaluation and proofs."""

@@ -1,0 +1,41 @@
+"""Bounds on the expected reward of one given policy, under any criterion."""
+
+import math
+from dataclasses import replace
+
+from .. import limits
+from ..errors import InputError
+from ..policy import Policy, TablePolicy
+from ..problem import Discounted, Finite
+from ..task import Bounds, Run, Task
+from . import proof, staged
+
+
+def evaluate_policy(task: Task, run: Run, policy: Policy) -> Bounds:
+    assert isinstance(policy, TablePolicy)
+    task = replace(task, allowed=None)
+    if task.horizon:
+        return staged.evaluate(task, run, policy).bounds[0]
+    if policy.stationary:
+        return proof.evaluate(task, run, policy.rules[0])[0]
+    if not isinstance(task.criterion, Discounted):
+        raise InputError("this policy depends on the step or the budget; evaluate it with a horizon or a discount")
+    finite, tails = cut(task, task.target(0.0, run.tolerance) / 2)
+    return staged.evaluate(finite, run, policy).bounds[0].widened(*tails[0])
+
+
+def cut(task: Task, error: float) -> tuple[Task, list[tuple[float, float]]]:
+    """A discounted task, ended where the rest is known to within `error`; and that rest's range by goal."""
+    low, high = task.reward_range
+    horizon = 1
+    if task.discount > 0 and (high - low) * task.duration > error:
+        horizon = math.ceil(math.log(error / ((high - low) * task.duration)) / math.log(task.discount))
+    if horizon > limits.HORIZON:
+        raise InputError(
+            f"at this discount {horizon:,} steps matter, past the limit of {limits.HORIZON:,}; lower the "
+            "discount, or give a horizon"
+        )
+    rest = task.discount**horizon * task.duration
+    ranges = [task.only(goal).reward_range for goal in task.goals]
+    finite = replace(task, criterion=Finite(horizon=horizon, discount=task.discount))
+    return finite, [(rest * low - 1e-12 * abs(rest * low), rest * high + 1e-12 * abs(rest * high)) for low, high in ranges]

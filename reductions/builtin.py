@@ -1,0 +1,43 @@
+"""The host's own components, registered like any plugin's."""
+
+from . import risks
+from .domains.garnet import Garnet
+from .domains.walks import Grid, RiverSwim
+from .formats.delimited import Delimited
+from .formats.typed import Excel, Parquet
+from .hookspecs import hookimpl
+from .planner.builtin import BuiltinPlanner
+from .reduce.average import AverageToDiscounted
+from .uncertainty import sets
+
+API = 1
+
+
+@hookimpl
+def reductions_oracles() -> list[type]:
+    return [BuiltinPlanner]
+
+
+@hookimpl
+def reductions_reductions() -> list[type]:
+    return [AverageToDiscounted]
+
+
+@hookimpl
+def reductions_sets() -> list[type]:
+    return [sets.TV, sets.Chi2, sets.KL, sets.Contamination, sets.Interval, sets.Wasserstein, sets.DoubleSampling]
+
+
+@hookimpl
+def reductions_risks() -> list[type]:
+    return []
+
+
+@hookimpl
+def reductions_formats() -> list[type]:
+    return [Delimited, Excel, Parquet]
+
+
+@hookimpl
+def reductions_domains() -> list[type]:
+    return [Garnet, RiverSwim, Grid]

@@ -1,0 +1,56 @@
+"""Output that is safe for a terminal: a user's text never acts as markup or as a control code."""
+
+import json
+import sys
+import time
+from typing import Any, Self
+
+
+def printable(text: object) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def say(text: str) -> None:
+    print("\n".join(printable(line) for line in text.split("\n")), file=sys.stderr)
+
+
+def emit(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def console() -> Any:
+    from rich.console import Console
+
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 110)
+
+
+def table(*header: str, right: tuple[int, ...] = ()) -> Any:
+    from rich.table import Table
+
+    made = Table(box=None, pad_edge=False, header_style="bold", show_header=any(header))
+    for column, name in enumerate(header):
+        made.add_column(printable(name), justify="right" if column in right else "left", overflow="fold")
+    return made
+
+
+class Progress:
+    """One line on stderr, once a solve has taken a second. Into a file, a line every few seconds."""
+
+    def __init__(self) -> None:
+        self._live, self._began, self._shown = sys.stderr.isatty(), time.monotonic(), False
+        self._next = self._began + (1 if self._live else 3)
+
+    def __call__(self, text: str) -> None:
+        if (now := time.monotonic()) >= self._next:
+            line = f"{now - self._began:5.1f} s  {printable(text)}"
+            print(f"\r{line:<78.78}" if self._live else line, end="" if self._live else "\n", file=sys.stderr)
+            self._next, self._shown = now + (0.2 if self._live else 3), True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live and self._shown:
+            print(f"\r{'':78}\r", end="", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Built-in models, for benchmarks and for trying things out."""

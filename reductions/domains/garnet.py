@@ -1,0 +1,62 @@
+"""Random models."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from ..arrays import Ints
+from ..models.tabular import Tabular
+from .base import Domain
+
+
+class Garnet(Domain):
+    """A random model: each pair leads to a few states, drawn uniformly, with random probabilities."""
+
+    name = "garnet"
+    states: int = Field(default=100, ge=1, description="the number of states")
+    actions: int = Field(default=5, ge=1, description="the number of actions")
+    outcomes: int = Field(default=10, ge=1, description="successors of each pair (at most the states)")
+    rewards: Literal["uniform", "normal", "integer"] = Field(
+        default="uniform",
+        description="for each pair: uniform on (0, 1), normal with a deviation drawn from (0, 1), or 0 to 20",
+    )
+    seed: int = Field(default=0, ge=0, description="picks the model")
+
+    def model(self) -> Tabular:
+        pairs, k = self.states * self.actions, min(self.outcomes, self.states)
+        self.check_rows(pairs * k)
+        rng = np.random.default_rng(self.seed)
+        successor, probability = np.empty((pairs, k), np.uint32), np.empty((pairs, k))
+        chunk = max(1, 500_000 // k)  # so that making the model takes little more memory than the model
+        for begin in range(0, pairs, chunk):
+            rows = slice(begin, min(begin + chunk, pairs))
+            successor[rows] = _subsets(rng, rows.stop - begin, self.states, k)
+            weights = rng.standard_exponential((rows.stop - begin, k))
+            probability[rows] = weights / weights.sum(axis=1, keepdims=True)
+        if self.rewards == "normal":
+            reward = rng.normal(0, rng.random(pairs))
+        else:
+            reward = rng.random(pairs) if self.rewards == "uniform" else rng.integers(0, 21, pairs).astype(float)
+        return Tabular(
+            states=range(self.states),
+            actions=range(self.actions),
+            first_pair=np.arange(self.states + 1, dtype=np.uint32) * np.uint32(self.actions),
+            action=np.tile(np.arange(self.actions, dtype=np.int32), self.states),
+            first_row=np.arange(pairs + 1, dtype=np.uint32) * np.uint32(k),
+            successor=successor.ravel(),
+            probability=probability.ravel(),
+            rewards={"reward": reward},
+            start=np.eye(1, self.states)[0],
+        )
+
+
+def _subsets(rng: np.random.Generator, count: int, n: int, k: int) -> Ints:
+    """`count` uniform subsets of range(n), of size k, each sorted."""
+    if k * k > n:
+        return np.sort([rng.choice(n, k, replace=False) for _ in range(count)])
+    chosen, again = np.empty((count, k), np.int64), np.arange(count)
+    while len(again):  # most draws have no repeat
+        chosen[again] = drawn = np.sort(rng.integers(0, n, (len(again), k)))
+        again = again[(drawn[:, 1:] == drawn[:, :-1]).any(axis=1)]
+    return chosen

@@ -1,0 +1,1 @@
+"""Jobs, comparisons, sweeps and reports: what is built on `solve`."""

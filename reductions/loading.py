@@ -1,0 +1,69 @@
+"""From whatever the user has to a model."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .formats.base import Format, Sheet
+from .formats.policies import POLICY_COLUMNS, read_policy, write_policy
+from .formats.table import TABLE_COLUMNS, read_table
+from .formats.typed import from_frame
+from .models.simulator import Simulator
+from .models.tabular import Tabular
+from .policy import Policy, TablePolicy
+from .registry import installed
+
+
+def load(
+    source: Any, *, normalize: bool = False, format: str | Mapping[str, Any] | None = None
+) -> Tabular | Simulator:
+    """A model from a path, `builtin:NAME,...`, `gym:ID,...`, a data frame or a Gymnasium environment.
+
+    `normalize` accepts probabilities that were rounded. `format` names the reader and its options, such as
+    `csv,encoding=cp1251`; by default the file's name and content decide.
+    """
+    if isinstance(source, Tabular | Simulator):
+        return source
+    if isinstance(source, str) and source.startswith("builtin:"):
+        model: Tabular | Simulator = installed().build("domain", source.removeprefix("builtin:")).model()
+        return model
+    if isinstance(source, str | os.PathLike):
+        return read_table(_read(Path(source), format, TABLE_COLUMNS), normalize)
+    if hasattr(source, "columns") or isinstance(source, Mapping):
+        return read_table(from_frame(source, "the data frame"), normalize)
+    raise InputError(f"cannot load a {type(source).__name__}; give a path, a data frame or a Gymnasium environment")
+
+
+def load_policy(source: Any, model: Tabular | Simulator) -> TablePolicy:
+    """A policy for this model: from a file as `--policy` writes it, or a mapping from states to actions."""
+    if not isinstance(model, Tabular):
+        raise InputError("a policy table needs a tabular model, and this one is a simulator")
+    if isinstance(source, Mapping):
+        columns = {"state": [str(state) for state in source], "action": [str(a) for a in source.values()]}
+        return read_policy(from_frame(columns, "the policy"), model)
+    return read_policy(_read(Path(source), None, POLICY_COLUMNS), model)
+
+
+def save_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
+    """Write a policy as a table, which `load_policy` and `reductions evaluate` read."""
+    if not isinstance(policy, TablePolicy):
+        raise InputError("this policy is a function of the observation, not a table; save it with --out")
+    write_policy(policy, path)
+
+
+def _read(path: Path, format: str | Mapping[str, Any] | None, columns: tuple[str, ...]) -> Sheet:
+    try:
+        if format is not None:
+            reader: Format = installed().build("format", format)
+        else:
+            claimed = [each for each in installed().of_kind("format") if each.claims(path)]
+            reader = (claimed[-1] if claimed else installed().find("format", "csv"))()
+        return reader.read(path, columns)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}; check the path") from None
+    except ValueError as error:
+        if "null byte" not in str(error) or isinstance(error, InputError):
+            raise
+        raise InputError(f"{str(path)!r} is not a path") from None

@@ -1,0 +1,1 @@
+"""What decisions are made in: a table of transitions, or a simulator."""

@@ -1,0 +1,1 @@
+"""Planners: oracles that are given the table."""

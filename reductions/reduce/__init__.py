@@ -1,0 +1,1 @@
+"""The reductions, one a file. None names another, nor an oracle."""

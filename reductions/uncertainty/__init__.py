@@ -1,0 +1,1 @@
+"""Uncertainty sets: what nature may do to each pair's law."""
