@@ -41,6 +41,31 @@ class Compiled:
         return _numba().njit(**options, **OPTIONS)(_linked(self.function))
 
 
+class _Prefetch(Compiled):
+    @cached_property
+    def inlined(self) -> Any:
+        from llvmlite import ir
+        from numba.core import cgutils
+
+        def typed(_: Any, array: Any, index: Any) -> Any:
+            def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+                data = context.make_array(array)(context, builder, arguments[0]).data
+                address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+                kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+                hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+                builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
+                return context.get_dummy_value()
+
+            return _numba().void(array, _numba().intp), emit
+
+        return _numba().extending.intrinsic(typed)
+
+
+@_Prefetch
+def prefetch(array: Any, index: Any) -> None:
+    """Inside a kernel: start loading array[index] into the cache."""
+
+
 def compiled(function: Callable[..., Any]) -> Compiled:
     return Compiled(function)
 

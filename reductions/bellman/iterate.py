@@ -19,50 +19,69 @@ PATIENCE = 10  # rounds without progress after which both players no longer move
 
 def optimise(mdp: MDP) -> tuple[Floats, Ints]:
     """Near-optimal relative values, and a greedy pair for each state."""
-    gamma, solver = mdp.discount, ChainSolver(mdp.discount, mdp.run)
-    rows, values, drift = mdp.rows, mdp.warm, 0.0
+    gamma, solver, frozen = mdp.discount, ChainSolver(mdp.discount, mdp.run), _Frozen(mdp)
     # At zero values the best reward bounds Q, which spares the first sweep.
+    rows, values, drift = mdp.rows, np.zeros(mdp.n_states), 0.0
     ceiling = per_segment(np.maximum, rows.reward, rows.first_row) if rows.by_row else rows.reward.copy()
     if mdp.task.allowed:
         ceiling[~mdp.allowed()] = -math.inf
-    backed_up, choice = mdp.greedy(ceiling)
-    if mdp.task.warm is None:
-        updated = backed_up - mdp.at_start(backed_up)
-    else:
-        values, updated = np.zeros(mdp.n_states), values - mdp.at_start(values)
+    updated, choice = mdp.greedy(ceiling)
+    if mdp.task.warm is not None:
+        updated = mdp.warm
+    elif span(updated) > 0:
+        backed_up, chain = frozen.update(updated, None, choice)
+        updated += solver.solve(chain, backed_up - updated, 0.1 * span(backed_up - updated), rough=True)[0]
     least, stalls, unchanged, careful = math.inf, 0, 0, False
-    guessed = mdp.task.warm is None
     while True:
-        before, tie = choice.copy(), 2 * EPS * float(np.abs(updated).max())
+        updated -= mdp.at_start(updated)
+        before, size = choice.copy(), float(np.abs(updated).max())
+        tie = 2 * EPS * size
         drift += gamma * float((updated - values).max()) + 4 * tie
         values = updated
-        if abs(drift) > 1e6 * span(backed_up):  # the ceilings would lose their digits to it
-            ceiling[np.isfinite(ceiling)], drift = math.inf, 0.0
-        if guessed:
-            guessed, share = False, 0.1
-        else:
-            backed_up = mdp.sweep(values, gamma, tie, ceiling, drift, choice)
-            if mdp.done(values, backed_up):
-                return values, choice
-            spread, changed = span(backed_up - values), np.count_nonzero(choice != before)
-            least, stalls = (spread, 0) if spread < 0.9 * least else (least, stalls + 1)
-            unchanged = unchanged + 1 if stalls and not changed else 0
-            if (careful and unchanged > 2) or stalls > 100 + min(mdp.n_states, 2000):
-                return values, choice
-            careful |= stalls >= PATIENCE or unchanged > 2
-            # Precision is wasted while the policy still changes much.
-            share = min(0.03, max(1e-4, 0.3 * changed / mdp.n_states))
+        if drift > 1e3 * size:  # the ceilings would lose their digits to it
+            ceiling[ceiling > -math.inf], drift = math.inf, 0.0
+        backed_up = mdp.sweep(values, gamma, tie, ceiling, drift, choice)
+        if mdp.done(values, backed_up):
+            return values, choice
+        spread, changed = span(backed_up - values), np.count_nonzero(choice != before) / mdp.n_states
+        least, stalls = (spread, 0) if spread < 0.9 * least else (least, stalls + 1)
+        unchanged = unchanged + 1 if stalls and not changed else 0
+        if (careful and unchanged > 2) or stalls > 100 + min(mdp.n_states, 2000):
+            return values, choice
+        careful |= stalls >= PATIENCE or unchanged > 2
         if careful:  # freezing both players can cycle; policy iteration with nature solved in full cannot
             updated, gain = _evaluate(mdp, solver, values, choice, None, 0.01)
         else:
-            backed_up, *chain = mdp.freeze(values, choice)
-            residual = backed_up - values
-            step, gain = solver.solve((chain[0], chain[1], chain[2]), residual, share * span(residual))
+            backed_up, chain = frozen.update(values, backed_up, choice)
+            # Precision is wasted while the policy still changes much.
+            share = min(0.03, max(1e-4, 0.1 * changed))
+            step, gain = solver.solve(chain, backed_up - values, share * spread, rough=changed > 1e-3)
             updated = values + step
-            del chain
         if solver.slow and mdp.n_states > 20:
             updated = _look_ahead(mdp, updated, gain, tie, ceiling, choice)
-        updated -= mdp.at_start(updated)
+
+
+class _Frozen:
+    """The chain of the last round. With no nature to reply, only the rows of changed choices are copied."""
+
+    def __init__(self, mdp: MDP) -> None:
+        self.mdp = mdp
+        self.last: tuple[Ints, Chain] | None = None
+
+    def update(self, values: Floats, backed_up: Floats | None, choice: Ints) -> tuple[Floats, Chain]:
+        mdp, first_row = self.mdp, self.mdp.rows.first_row
+        if self.last and backed_up is not None and not mdp.rows.robust:
+            before, chain = self.last
+            changed = np.flatnonzero(before != choice)
+            pairs, places = choice[changed], chain[0][changed]
+            if np.array_equal(first_row[pairs + 1] - first_row[pairs], chain[0][changed + 1] - places):
+                mdp.copy_rows(values, pairs, np.empty(0), (places, chain[1], chain[2]))
+                before[changed] = pairs
+                return backed_up, chain
+        self.last = None
+        backed_up, chain = mdp.freeze(values, choice)
+        self.last = choice.copy(), chain
+        return backed_up, chain
 
 
 def _look_ahead(mdp: MDP, values: Floats, gain: float, tie: float, ceiling: Floats, choice: Ints) -> Floats:
@@ -104,7 +123,7 @@ def _evaluate(
 
 
 def _freeze(mdp: MDP, values: Floats, pairs: Ints, weights: Floats | None) -> tuple[Floats, Chain]:
-    q, first, successor, chance = mdp.freeze(values, pairs)
+    q, (first, successor, chance) = mdp.freeze(values, pairs)
     if weights is None:
         return q, (first, successor, chance)
     by_state = offsets(np.bincount(mdp.state[pairs]))

@@ -6,8 +6,23 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Bools, Floats, Ints
-from ..jit import compiled
+from ..jit import compiled, prefetch
 from .support import Rows
+
+
+AHEAD = 8  # how many items early a row is requested from memory
+
+
+@compiled
+def _request(rows: Rows, a: int) -> None:
+    """The chosen pairs lie scattered among the rest, where the processor's own prefetching fails."""
+    first = np.int64(rows.first_row[a])
+    last = min(np.int64(rows.first_row[a + 1]), first + 64) - 1
+    for i in range(first, last, 8):
+        prefetch(rows.probability, i)
+        prefetch(rows.successor, i)
+    prefetch(rows.probability, last)
+    prefetch(rows.successor, last)
 
 
 @compiled
@@ -53,6 +68,8 @@ def sweep(
     """
     tracked = drift < math.inf
     for s in range(begin, end, step):
+        if tracked and s + AHEAD < end:
+            _request(rows, choice[s + AHEAD])
         first = chosen = np.uint64(choice[s])
         best = _robust(rows, worst, first, v, gamma, z, q) if rows.robust else _mean(rows, first, v, gamma)
         if tracked:
@@ -74,8 +91,13 @@ def freeze(
     rows: Rows, worst: Any, v: Floats, gamma: float, pairs: Ints, first: Ints, out: Floats,
     successor: Ints, probability: Floats, z: Floats, q: Floats, begin: int, end: int,
 ) -> None:  # fmt: skip
-    """Copy these pairs' rows, with nature's reply to v, into one compact matrix; `out` gets their Q."""
+    """Copy these pairs' rows, with nature's reply to v, into one compact matrix, at the places `first`.
+
+    `out` gets their Q; with no uncertainty set it may be empty.
+    """
     for j in range(begin, end):
+        if j + AHEAD < end:
+            _request(rows, pairs[j + AHEAD])
         a = pairs[j]
         source = rows.successor[rows.first_row[a] : rows.first_row[a + 1]]
         targets, chances = successor[first[j] :], probability[first[j] :]
@@ -84,7 +106,8 @@ def freeze(
             for i in range(len(source)):
                 targets[i], chances[i] = source[i], q[i]
         else:
-            out[j] = _mean(rows, a, v, gamma)
+            if len(out):
+                out[j] = _mean(rows, a, v, gamma)
             listed = rows.probability[rows.first_row[a] :]
             for i in range(len(source)):
                 targets[i], chances[i] = source[i], listed[i]
@@ -130,6 +153,8 @@ def residuals(
     Working in differences from v(s) keeps the round-off as small as the pair's own numbers.
     """
     for j in range(begin, end):
+        if j + AHEAD < end:
+            _request(rows, pairs[j + AHEAD])
         a, here = pairs[j], v[states[j]]
         first, last = rows.first_row[a], rows.first_row[a + 1]
         successor, listed, reward = rows.successor[first:last], rows.probability[first:], rows.reward[first:]

@@ -12,6 +12,7 @@ from .threads import spread
 
 DENSE = 150  # states up to which a dense solve beats all else, and spares importing SciPy
 LEAK = 1e-12  # nearer to 1 than this, a discount leaves the last pivot no digits
+ROUGH = 32  # iterations after which a better policy is worth more than a better evaluation
 Chain = tuple[Ints, Ints, Floats]  # offsets, successors, probabilities
 
 
@@ -27,17 +28,17 @@ class ChainSolver:
         self.slow = False
         self._factor_cost: float | None = None  # in sweeps of the chain
 
-    def solve(self, chain: Chain, b: Floats, goal: float) -> tuple[Floats, float]:
-        """x and g with (I - gamma P) x + g = b, up to a residual of span `goal`."""
+    def solve(self, chain: Chain, b: Floats, goal: float, rough: bool = False) -> tuple[Floats, float]:
+        """x and g with (I - gamma P) x + g = b, up to a residual of span `goal`; if `rough`, perhaps more."""
         centre = (float(b.min()) + float(b.max())) / 2
         if len(b) <= DENSE:
             self.slow = True
             x, gain = self._direct(self._dense(chain), b - centre)
         else:
-            x, gain = self._iterate(chain, b - centre, goal)
+            x, gain = self._iterate(chain, b - centre, goal, rough)
         return x, gain + centre
 
-    def _iterate(self, chain: Chain, b: Floats, goal: float) -> tuple[Floats, float]:
+    def _iterate(self, chain: Chain, b: Floats, goal: float, rough: bool) -> tuple[Floats, float]:
         x, term, out = np.zeros(len(b)), b, np.empty(len(b))
         low, high = float(b.min()), float(b.max())
         mark, count = high - low, 0
@@ -47,11 +48,14 @@ class ChainSolver:
             if count % 8 == 0 and high - low > goal:
                 rate = math.log(max(mark / (high - low), 1 + 1e-9)) / 8
                 remaining, mark = math.log((high - low) / max(goal, 1e-300)) / rate, high - low
-                if count + remaining > 150 and (finish := self._shortcut(chain, count + remaining, count)):
-                    self.slow, centre = True, (low + high) / 2
+                self.slow |= count + remaining > ROUGH
+                if rough and count >= ROUGH and self.gamma < 0.998:
+                    break
+                if remaining > 300 and not (rough and self.gamma < 0.998) and (finish := self._shortcut(chain, remaining, count)):
+                    centre = (low + high) / 2
                     rest, gain = finish(chain, term - centre, goal)
                     return x + rest, gain + centre
-        return x + term, (low + high) / 2
+        return x + term, self.gamma * low
 
     def _propagate(self, chain: Chain, term: Floats, out: Floats, x: Floats) -> tuple[float, float]:
         ranges = spread(

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import EPS, Bools, Floats, Ints, members, offsets, per_segment
+from ..arrays import EPS, Bools, Floats, Ints, offsets, per_segment
 from ..problem import Average
 from ..task import Run, Task
 from . import kernels
+from .linear import Chain
 from .support import Support
 from .threads import spread
 
@@ -132,25 +133,24 @@ class MDP:
         )
         return out
 
-    def freeze(self, values: Floats, pairs: Ints) -> tuple[Floats, Ints, Ints, Floats]:
-        """These pairs' Q, and their rows with nature's reply to `values`: offsets, successors, chances."""
-        first = offsets(self.rows.first_row[pairs + 1] - self.rows.first_row[pairs])
-        q, successor, chance = np.empty(len(pairs)), np.empty(first[-1], np.uint32), np.empty(first[-1])
-        v, support = self.support.extend(values), self.support
-        given = (self.rows, support.worst, v, self.discount, pairs, first, q, successor, chance)
+    def freeze(self, values: Floats, pairs: Ints) -> tuple[Floats, Chain]:
+        """These pairs' Q, and their rows with nature's reply to `values`."""
+        first, q = offsets(self.rows.first_row[pairs + 1] - self.rows.first_row[pairs]), np.empty(len(pairs))
+        chain = first, np.empty(first[-1], np.uint32), np.empty(first[-1])
+        self.copy_rows(values, pairs, q, chain)
+        return q, chain
+
+    def copy_rows(self, values: Floats, pairs: Ints, q: Floats, chain: Chain) -> None:
+        (first, successor, chance), support = chain, self.support
+        given = (self.rows, support.worst, support.extend(values), self.discount, pairs, first, q)
         spread(
-            lambda begin, end: kernels.freeze(*given, *support.scratch(), begin, end),
+            lambda begin, end: kernels.freeze(*given, successor, chance, *support.scratch(), begin, end),
             len(pairs),
             len(pairs) * self.effort,
             self.run.threads,
         )
         if support.anywhere:
             successor[successor == self.n_states] = values.argmin()
-        return q, first, successor, chance
-
-    def frozen_rows(self, pairs: Ints) -> Ints:
-        """The support's rows that `freeze` copies."""
-        return members(self.rows.first_row, pairs)[0]
 
     def residuals(self, values: Floats, gamma: float, pairs: Ints) -> tuple[Floats, Floats]:
         """Q - v for these pairs, and a bound on the round-off of each."""

@@ -1,0 +1,33 @@
+"""What the benchmarks share. Import it before NumPy, so that every library runs on one thread."""
+
+import os
+import time
+
+for name in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+    os.environ[f"{name}_NUM_THREADS"] = "1"
+
+MODELS = {
+    "garnet 10k": "builtin:garnet,states=10000,actions=10,outcomes=20",
+    "garnet 100k": "builtin:garnet,states=100000,actions=5,outcomes=10",
+    "grid 100x100": "builtin:grid,size=100",
+}
+
+
+def best_time(run, repeats=5, enough=4.0):
+    """The least time of several runs (fewer, if they are long), and the last result."""
+    times = []
+    while len(times) < repeats and sum(times) < enough:
+        began = time.perf_counter()
+        result = run()
+        times.append(time.perf_counter() - began)
+    return min(times), result
+
+
+def row(*cells):
+    print("| " + " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)
+
+
+def header(*names):
+    print()
+    row(*names)
+    row(*["---"] * len(names))
