@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from .policy import Policy
     from .problem import Average, Discounted, Finite, Objective, Problem, Total
     from .reduce.average import AverageToDiscounted
+    from .reduce.lexicographic import Lexicographic
+    from .reduce.oce import OCE
     from .risks import CVaR, EVaR, Entropic, MeanCVaR, MeanVariance, MonotoneMeanVariance, Utility
     from .solution import Solution
     from .uncertainty.sets import Chi2, Contamination, DoubleSampling, Interval, KL, TV, Wasserstein
 
-__all__ = ["Average", "AverageToDiscounted", "CVaR", "Chi2", "Contamination", "Discounted", "DoubleSampling", "EVaR", "Entropic", "Finite", "InputError", "Interval", "KL", "MeanCVaR", "MeanVariance", "MonotoneMeanVariance", "Objective", "Policy", "Problem", "Solution", "TV", "Tabular", "Total", "Utility", "Wasserstein", "evaluate", "load", "load_policy", "oracle", "save_policy", "solve", ]
+__all__ = ["Average", "AverageToDiscounted", "CVaR", "Chi2", "Contamination", "Discounted", "DoubleSampling", "EVaR", "Entropic", "Finite", "InputError", "Interval", "KL", "Lexicographic", "MeanCVaR", "MeanVariance", "MonotoneMeanVariance", "OCE", "Objective", "Policy", "Problem", "Solution", "TV", "Tabular", "Total", "Utility", "Wasserstein", "evaluate", "load", "load_policy", "oracle", "save_policy", "solve", ]
 
 _HOMES = {
     "api": "evaluate oracle solve",
@@ -25,6 +27,8 @@ _HOMES = {
     "policy": "Policy",
     "problem": "Average Discounted Finite Objective Problem Total",
     "reduce.average": "AverageToDiscounted",
+    "reduce.lexicographic": "Lexicographic",
+    "reduce.oce": "OCE",
     "risks": "CVaR EVaR Entropic MeanCVaR MeanVariance MonotoneMeanVariance Utility",
     "solution": "Solution",
     "uncertainty.sets": "Chi2 Contamination DoubleSampling Interval KL TV Wasserstein",

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import Field
 
 from . import limits
-from .bellman.evaluation import evaluate_policy
-from .errors import InputError
+from .errors import InputError, listed
+from .evaluation import distribution, evaluate_goals
 from .policy import Policy
 from .problem import Problem
 from .registry import installed
@@ -90,8 +90,7 @@ def evaluate(
     """Bounds on what this policy gets. They say nothing of other policies."""
     settings = Settings(tol=tol, episodes=episodes, seed=seed, threads=threads, time_limit=time_limit, memory=memory)
     began, task, run = time.perf_counter(), _task(problem), settings.run(progress)
-    bounds = tuple(replace(evaluate_policy(task.only(goal), run, policy), scope="policy") for goal in task.goals)
-    answer = Answer(policy, bounds, notes=("The bounds are on this policy alone; a better one may exist.",))
+    answer = evaluate_goals(task, run, policy).noting("The bounds are on this policy alone; a better one may exist.")
     return _solution(problem, task, run, answer, ("evaluate",), began)
 
 
@@ -119,6 +118,15 @@ def _solution(
     if wide:
         cause = "The time limit was reached: the" if run.expired else "The"
         notes.append(f"{cause} bounds on {'; and on '.join(wide)}.")
+    if kept := [result.name for result in results if result.scope == "kept"]:
+        notes.append(
+            f"For {listed(kept)} the policy is the best among the actions that elimination kept. Under this "
+            "criterion, risk or uncertainty, a policy that is as good on the earlier objectives may do better."
+        )
+    if task.goal.risk and task.uncertainty:
+        notes.append("The mean and the distribution of the return are those under the listed probabilities.")
     partial = wide or any(result.scope in ("kept", "policy") for result in results)
     status: Status = "bounded" if partial else "optimal"
-    return Solution(status, tuple(results), answer.policy, route, time.perf_counter() - began, tuple(notes))
+    seconds, policy = time.perf_counter() - began, answer.policy
+    returns = (lambda: distribution(task, policy)) if task.goal.risk else (lambda: None)
+    return Solution(status, tuple(results), policy, route, seconds, tuple(notes), None, returns)

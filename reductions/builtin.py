@@ -8,6 +8,8 @@ from .formats.typed import Excel, Parquet
 from .hookspecs import hookimpl
 from .planner.builtin import BuiltinPlanner
 from .reduce.average import AverageToDiscounted
+from .reduce.lexicographic import Lexicographic
+from .reduce.oce import OCE
 from .uncertainty import sets
 
 API = 1
@@ -20,7 +22,7 @@ def reductions_oracles() -> list[type]:
 
 @hookimpl
 def reductions_reductions() -> list[type]:
-    return [AverageToDiscounted]
+    return [OCE, Lexicographic, AverageToDiscounted]
 
 
 @hookimpl
@@ -30,7 +32,7 @@ def reductions_sets() -> list[type]:
 
 @hookimpl
 def reductions_risks() -> list[type]:
-    return []
+    return [risks.CVaR, risks.MeanCVaR, risks.EVaR, risks.Entropic, risks.MeanVariance, risks.MonotoneMeanVariance]
 
 
 @hookimpl

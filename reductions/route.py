@@ -29,6 +29,8 @@ class Reduced:
         return self.inner.oracle
 
     def solve(self, task: Task, run: Run) -> Answer:
+        if not self.reduction.applies(task):  # an outer reduction may ask simpler questions on its way
+            return self.inner.solve(task, run)
         return self.reduction.solve(task, self.inner, run)
 
 

@@ -20,6 +20,11 @@ class Oracle(Component):
     several_objectives: ClassVar[bool] = False  # whether it takes a rule in place of argmax
     any_discount: ClassVar[bool] = False  # whether its work stays bounded as the discount nears 1
 
+    @property
+    def augments(self) -> bool:
+        """Whether this is the host's own induction, which works along budgets and in log space."""
+        return False
+
     def refusal(self, task: Task) -> str | None:
         """Why this oracle cannot take the task as it stands."""
         kind = "table" if isinstance(task.model, Tabular) else "simulator"

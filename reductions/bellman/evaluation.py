@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from .. import limits
 from ..errors import InputError
-from ..policy import Policy, TablePolicy
+from ..policy import Policy, TablePolicy, support
 from ..problem import Discounted, Finite
-from ..task import Bounds, Run, Task
+from ..task import Allowed, Answer, Bounds, Run, Task
 from . import proof, staged
+from .mdp import MDP
 
 
 def evaluate_policy(task: Task, run: Run, policy: Policy) -> Bounds:
@@ -24,8 +25,23 @@ def evaluate_policy(task: Task, run: Run, policy: Policy) -> Bounds:
     return staged.evaluate(finite, run, policy).bounds[0].widened(*tails[0])
 
 
+def near_best(task: Task, run: Run, answer: Answer, margin: float) -> Allowed:
+    """The allowed pairs whose Q is within `margin` of the best, as far as `answer` can prove."""
+    if task.horizon:
+        return staged.near_best(task, run, margin)
+    assert answer.values is not None and isinstance(answer.policy, TablePolicy)
+    kept = proof.near_best(MDP(task, run), answer.values, margin)
+    kept[support(answer.policy.rules[0])[0]] = True
+    return Allowed([kept[:, None]])
+
+
 def cut(task: Task, error: float) -> tuple[Task, list[tuple[float, float]]]:
-    """A discounted task, ended where the rest is known to within `error`; and that rest's range by goal."""
+    """A discounted task, ended where the rest is known to within `error`; and that rest's range by goal.
+
+    A finite task stays as it is, with no rest.
+    """
+    if task.horizon:
+        return task, []
     low, high = task.reward_range
     horizon = 1
     if task.discount > 0 and (high - low) * task.duration > error:

@@ -251,6 +251,19 @@ def _entropic(rows: Rows, worst: Any, a: int, n: int, beta: float, z: Floats, q:
 
 
 @compiled
+def _entropic_mix(weights: Array, block: Array, at: int, k: int, beta: float) -> Any:
+    """The entropic value of drawing an action."""
+    lowest, total, lost = math.inf, 0.0, 0.0
+    for j in range(len(weights)):
+        lowest = min(lowest, block[j, k]) if weights[j, at + k] > 0 else lowest
+    for j in range(len(weights)):
+        exponent = -beta * max(block[j, k] - lowest, 0.0)
+        total += weights[j, at + k] * math.exp(exponent)
+        lost += weights[j, at + k] * math.expm1(exponent)
+    return lowest - (math.log1p(lost) if lost > -0.5 else math.log(total)) / beta
+
+
+@compiled
 def stage(
     rows: Rows, worst: Any, after: Array, column: Ints, scale: float, gamma: float, beta: float,
     tie: float, keep: float, fixed: bool, weights: Array, allowed: Array, values: Array, choice: Array,
@@ -302,6 +315,8 @@ def stage(
                     for k in range(n):
                         better = value[k] > best[k] + tie
                         best[k], chosen[k] = value[k] if better else best[k], a if better else chosen[k]
+            for k in range(n if mixed and beta > 0 else 0):
+                best[k] = _entropic_mix(weights[pairs:pairs_end], block, at, k, beta)
             for a in range(pairs, pairs_end if len(kept) else pairs):
                 for k in range(n):
                     kept[a, at + k] = block[a - pairs, k] >= best[k] - keep

@@ -82,6 +82,20 @@ def _at_start(mdp: MDP, values: Floats, residual: Floats, extreme: float, side: 
     return mdp.at_start(values + residual) + ahead + side * rounding
 
 
+def near_best(mdp: MDP, values: Floats, margin: float) -> Bools:
+    """The allowed pairs whose Q is within `margin`, plus the error of Q, of their state's best."""
+    pairs = np.flatnonzero(mdp.allowed())
+    residual, noise = mdp.residuals(values, mdp.discount, pairs)
+    low, high = np.full((2, mdp.n_pairs), -math.inf)
+    low[pairs], high[pairs] = residual - noise, residual + noise
+    best = mdp.greedy(low)[0]
+    if mdp.discount < 1:  # V* - v has a span of at most span(Tv - v) / (1 - gamma)
+        error = mdp.discount / (1 - mdp.discount) * float(mdp.greedy(high)[0].max() - best.min())
+    else:  # no such bound is known; what a wrong guess costs shows in the evaluation that follows
+        error = 1e-8 * max(map(abs, mdp.task.reward_range)) + 16 * EPS * span(values)
+    return np.asarray(high >= best[mdp.state] - margin - error)
+
+
 def tight(task: Task, run: Run, bounds: Bounds) -> bool:
     return bounds.gap <= task.target(bounds.value, run.tolerance)
 

@@ -47,7 +47,7 @@ def evaluate(task: Task, run: Run, policy: TablePolicy) -> Answer:
     is evaluated from each of the task's start budgets.
     """
     if policy.grid:
-        grid: Grid | None = policy.grid
+        grid: Grid | None = task.budget.grid if task.budget else policy.grid
         spans = windows(task, grid, policy.start, policy.start, policy)
     else:
         grid, spans = _axis(task)
@@ -191,8 +191,6 @@ class _Sweeper:
         values, weights = np.empty((model.n_states, width)), NO_WEIGHTS
         if isinstance(rule, Mixed):
             weights = rule.table(low, width)
-            if beta:
-                raise InputError("the entropic value of a random policy needs a budget")
         fixed = rule is not None and not isinstance(rule, Mixed)
         choice = rule.table(low, width) if rule and fixed else np.empty(values.shape, np.uint32)
         allowed = task.allowed.steps[step] if task.allowed else NO_MASK

@@ -112,6 +112,14 @@ class Tabular:
         at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
         return np.where(keys[at] == wanted, at, -1)
 
+    def same_choices(self, other: "Tabular") -> bool:
+        """Whether both have the same states, with the same actions in the same order."""
+        return self.first_pair is other.first_pair or (
+            (list(self.states), list(self.actions)) == (list(other.states), list(other.actions))
+            and np.array_equal(self.first_pair, other.first_pair)
+            and np.array_equal(self.action, other.action)
+        )
+
     def place(self, pair: int) -> str:
         return f"state {self.states[self.state[pair]]!r}, action {self.actions[self.action[pair]]!r}"
 

@@ -16,6 +16,10 @@ class BuiltinPlanner(Planner):
     sets = ("any",)
     any_discount = True
 
+    @property
+    def augments(self) -> bool:
+        return type(self) is BuiltinPlanner  # a subclass is checked like any other oracle
+
     def plan(self, mdp: MDP) -> Plan:
         if mdp.horizon is None:
             values, choice = iterate.optimise(mdp)

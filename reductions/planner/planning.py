@@ -11,13 +11,7 @@ from ..errors import InputError
 from ..policy import TablePolicy, compress
 from ..task import Answer, Run, Task
 from .base import Plan, Planner
-from .builtin import BuiltinPlanner
 from .explicit import Explicit
-
-
-def native(oracle: object) -> bool:
-    """Whether the oracle is the host's own induction, which works along budgets and in log space."""
-    return type(oracle) is BuiltinPlanner
 
 
 @dataclass(frozen=True)
@@ -25,7 +19,7 @@ class Planning:
     oracle: Planner
 
     def solve(self, task: Task, run: Run) -> Answer:
-        if task.horizon and native(self.oracle):  # running the same induction twice would prove nothing more
+        if task.horizon and self.oracle.augments:  # running the same induction twice would prove nothing more
             return staged.optimise(task, run)
         if task.budget:
             explicit = Explicit(task)

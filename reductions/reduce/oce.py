@@ -1,0 +1,220 @@
+"""Risk, as a plain problem with a budget in its state.
+
+OCE(Z) = max_b b + E u(Z - b). Start with a budget b, take each reward off it, and pay u(-budget) at the end:
+the plain optimum V(start, b) of that problem gives the best risk value as max_b b + V(start, b).
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..bellman import rounding, staged
+from ..bellman.evaluation import cut
+from ..bellman.windows import windows
+from ..errors import InputError
+from ..planner import explicit
+from ..policy import Grid
+from ..problem import Finite
+from ..risks import Entropic, EVaR, MeanCVaR, UtilityRisk, check_utility
+from ..solver import Oracle, Reduction, Solver
+from ..task import EXACT, ROUNDED, Answer, Budget, OutOfTime, Run, Task
+from . import entropic
+from .appraisal import appraise
+from .budgets import Found, Shape, search
+from .lifting import augmented, lifted, rounding_effect
+
+PATIENT = 1e11  # outcomes times budgets up to which an exact lattice is preferred to rounding
+MEMORY_NOTE = "A finer grid of budgets would pass the memory limit of {:g} GB; --memory raises it."
+
+
+class OCE(Reduction):
+    """Risk measures, by a budget in the state."""
+
+    name = "oce"
+    removes = "a risk measure"
+
+    def applies(self, task: Task) -> bool:
+        return task.goal.risk is not None
+
+    def outline(self, task: Task, oracle: Oracle) -> Task:
+        if task.uncertainty and task.uncertainty.anywhere and not oracle.augments:
+            raise InputError(
+                f"{oracle.name} would be given the budgets as states, and with support=all nature could then "
+                "pick the budget; use the planner, or support=nominal"
+            )
+        if oracle.learns and not isinstance(task.goal.risk, UtilityRisk):
+            raise InputError(f"{task.goal.risk} has no single utility to learn; use cvar or entropic, or a planner")
+        finite = replace(task, criterion=Finite(horizon=task.horizon or 2, discount=task.discount))
+        return augmented(finite, Budget(Grid("", 1, 1.0), MeanCVaR(level=1), 0, 0))
+
+    def solve(self, task: Task, inner: Solver, run: Run) -> Answer:
+        risk = task.goal.risk
+        if isinstance(risk, Entropic | EVaR):
+            return _entropic(task, risk, inner, run)
+        assert isinstance(risk, UtilityRisk)
+        return _Utility(task, risk, inner, run).solve()
+
+
+def _entropic(task: Task, risk: Entropic | EVaR, inner: Solver, run: Run) -> Answer:
+    tol = ROUNDED if isinstance(risk, EVaR) and risk.level < 1 else EXACT
+    finite, tails = cut(task, task.target(0.0, run.tol or tol) / 16)
+    exact, price, upper = finite is task, 0.0, math.inf
+    if isinstance(risk, EVaR):
+        # The search for the aversion is the proof of the upper bound, so the host's own induction does it.
+        solve = inner.solve if inner.oracle.augments else staged.optimise
+        hurried = replace(run, deadline=math.inf)
+        aversion, upper = entropic.best_aversion(finite, risk.level, lambda t: solve(t, hurried), run, run.tol or tol)
+        exact, price = exact and not aversion, -math.log(risk.level) / aversion if aversion else 0.0
+    else:
+        aversion = risk.aversion
+    if inner.oracle.augments or not aversion:
+        answer = inner.solve(entropic.averse(finite, aversion), run)
+        bounds = answer.bounds[0].widened(-price, -price)
+    else:  # any other planner gets the exponential utility; its answer is proved in log space
+        alone = entropic.averse(finite.only(finite.goal), aversion)
+        optimum = staged.optimise(alone, replace(run, deadline=math.inf)).bounds[0]
+        answer = _Utility(finite, Entropic(aversion=aversion), inner, run).from_budget(optimum.value)
+        bounds = replace(appraise(alone, run, answer.policy), upper=optimum.upper).widened(-price, -price)
+        exact, tol = False, max(tol, answer.tol)
+    bounds = replace(bounds, upper=max(bounds.upper, upper)) if upper < math.inf else bounds
+    return lifted(replace(answer, tol=tol), bounds, tails, exact)
+
+
+class _Utility:
+    """One solve for a utility: on the rewards' lattice if that fits, and else on ever finer grids."""
+
+    def __init__(self, task: Task, risk: UtilityRisk, inner: Solver, run: Run) -> None:
+        self.task, self.risk, self.inner, self.run = task, risk, inner, run
+        low, high = task.reward_range
+        self.spread = (high - low) * task.duration
+        self.lattice = rounding.task_lattice(task)
+        if not isinstance(risk, Entropic):
+            check_utility(risk, self.spread)
+
+    def solve(self) -> Answer:
+        task, run = self.task, self.run
+        if self.lattice and self._fits(task, grid := rounding.grid_of(task, self.lattice), None, PATIENT):
+            coarse = self._refine(once=True) if run.deadline < math.inf else None
+            try:
+                return self._on_grid(task, grid, None, [], abandon=coarse is not None)[0]
+            except OutOfTime:
+                assert coarse
+                return coarse
+        return self._refine()
+
+    def _refine(self, once: bool = False) -> Answer:
+        task, run, best, window = self.task, self.run, None, None
+        tol, error = run.tol or ROUNDED, (self.spread or task.unit) / 8
+        effect = rounding_effect(self.risk, self.spread, -0.5, 0.5)
+        while True:
+            finite, tails = cut(task, error / 8)
+            width = rounding.width_for(finite, 0.75 * error) if self.spread else error / 1e3 / task.duration
+            grid, limited = self._affordable(finite, max(width, self.lattice or 0.0), window)
+            if best and limited and grid.width > 0.7 * best[1].width:
+                return self._finish(*best[2]).noting(MEMORY_NOTE.format(run.memory / 1e9))
+            try:
+                answer, found = self._on_grid(finite, grid, window, tails, abandon=best is not None, alone=True)
+            except OutOfTime:
+                assert best
+                return self._finish(*best[2])
+            best, bounds = (answer, grid, (finite, found, tails, answer)), answer.bounds[0]
+            target = task.target(max(bounds.lower, -bounds.upper, 0.0), tol)
+            if once or bounds.gap <= target or run.expired or limited or grid.width == self.lattice:
+                answer = self._finish(*best[2])
+                return answer.noting(MEMORY_NOTE.format(run.memory / 1e9)) if limited and bounds.gap > target else answer
+            # The true best budget is among those that this grid cannot rule out.
+            margin = 2 * bounds.gap + task.goal.slack
+            low, high = found.promising(margin)
+            window = (low - bounds.gap, high + bounds.gap)
+            needed = 0.95 * target / (effect[1] - effect[0])
+            error = min(error / 1.3, max(needed, error / 12 if error > 30 * needed else 0))
+
+    def _finish(self, finite: Task, found: Found, tails: list[tuple[float, float]], answer: Answer) -> Answer:
+        """Bring in the later objectives, on the grid that served the first."""
+        if len(finite.goals) == 1:
+            return answer
+        whole = self.inner.solve(augmented(finite, found.budget), replace(self.run, tol=self.run.tol))
+        return self._lift(finite, found, whole, tails, exact=False)
+
+    def _on_grid(
+        self,
+        finite: Task,
+        grid: Grid,
+        window: tuple[float, float] | None,
+        tails: list[tuple[float, float]],
+        abandon: bool,
+        alone: bool = False,
+    ) -> tuple[Answer, Found]:
+        run, nominal, risk = replace(self.run, abandon=abandon), finite.uncertainty is None, self.risk
+        reach = self.spread + (finite.horizon or 0) * grid.width * (grid.width != self.lattice)
+        curvature = risk.curvature(reach) if nominal else math.inf
+        shape = Shape(risk.slopes(reach), curvature, on_grid=risk.kinked and nominal)
+        sharp = grid.width == self.lattice and (shape.on_grid or curvature < math.inf)
+        tol = EXACT if sharp else ROUNDED
+        # Where one coset holds every best budget, the later objectives can choose among those that tie.
+        exact = sharp and shape.on_grid and not alone
+        searched, share = finite if exact else finite.only(finite.goal), 0.9 if grid.width == self.lattice else 0.1
+
+        def target(value: float) -> float:
+            least = 0.0 if grid.width == self.lattice else grid.width
+            return max(share * self.task.target(value, run.tol or tol), least)
+
+        def solve(budget: Budget) -> Answer:
+            return self.inner.solve(augmented(searched, budget), run)
+
+        indices = self._indices(finite, grid, window)
+        if shape.on_grid and len(searched.goals) > 1:
+            found = Found(solve(budget := Budget(grid, risk, *indices)), budget, np.zeros(0), np.zeros(0))
+        else:
+            found = search(solve, risk, grid, indices, shape, target, run)
+        found = replace(found, answer=replace(found.answer, tol=tol))
+        answer = self._lift(finite, found, found.answer, tails, exact)
+        return (answer if exact or alone else self._finish(finite, found, tails, answer)), found
+
+    def _lift(self, finite: Task, found: Found, answer: Answer, tails: list[tuple[float, float]], exact: bool) -> Answer:
+        grid = found.budget.grid
+        least, greatest = rounding.rounding_error(finite, grid)
+        least, greatest = (least + tails[0][0], greatest + tails[0][1]) if tails else (least, greatest)
+        effect = rounding_effect(self.risk, self.spread + greatest - least, least, greatest)
+        bounds = replace(answer.bounds[0], upper=found.answer.bounds[0].upper).widened(*effect)
+        return lifted(replace(answer, tol=found.answer.tol), bounds, tails and [(0.0, 0.0), *tails[1:]], exact)
+
+    def from_budget(self, budget: float) -> Answer:
+        """The inner solver's policy from one start budget, with no claim about the first objective."""
+        task = self.task
+        width = self.lattice or rounding.width_for(task, task.target(budget, self.run.tol or ROUNDED) / 2)
+        grid = self._affordable(task, width, (budget, budget))[0]
+        answer = self.inner.solve(augmented(task, Budget(replace(grid, origin=budget), self.risk, 0, 0)), self.run)
+        return replace(answer, tol=EXACT if grid.width == self.lattice else ROUNDED)
+
+    def _indices(self, finite: Task, grid: Grid, window: tuple[float, float] | None) -> tuple[int, int]:
+        first, last = rounding.return_range(finite, grid)
+        if window is None:
+            return first, last
+        low, high = math.floor(window[0] / grid.width), math.ceil(window[1] / grid.width)
+        return min(max(low, first), last), max(min(high, last), first)
+
+    def _fits(self, finite: Task, grid: Grid, window: tuple[float, float] | None, work: float = math.inf) -> bool:
+        if max(map(abs, finite.reward_range)) * finite.duration > 2**52 * grid.width:
+            return False
+        budget = Budget(grid, self.risk, *self._indices(finite, grid, window))
+        spans = windows(augmented(finite, budget), grid, budget.first, budget.last)
+        needed = staged.memory(finite, spans, 4 * (len(finite.goals) > 1))
+        if not self.inner.oracle.augments:
+            needed += explicit.memory(finite, spans)
+        effort = spans.widths.sum(dtype=float) * len(finite.table.successor) * (30 if finite.uncertainty else 1)
+        return bool(needed <= self.run.memory and effort <= work)
+
+    def _affordable(self, finite: Task, width: float, window: tuple[float, float] | None) -> tuple[Grid, bool]:
+        """This grid or, if it would pass the memory limit, the finest that does not."""
+        for attempt in range(400):
+            if self._fits(finite, grid := rounding.grid_of(finite, width), window):
+                return grid, attempt > 0
+            if width > 4 * max(map(abs, finite.reward_range)):
+                break
+            width *= 1.3
+        raise InputError(
+            f"{finite.horizon:,} steps of this model pass the memory limit of {self.run.memory / 1e9:g} GB with "
+            "any grid of budgets; shorten the horizon or raise --memory"
+        )
