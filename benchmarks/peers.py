@@ -25,7 +25,9 @@ TOL, DISCOUNT, RADIUS = 1e-6, 0.99, 0.05
 
 def arrays(model):
     shape = (model.n_pairs, model.n_states)
-    law = sparse.csr_matrix((model.probability, model.successor.astype(np.int32), model.first_row), shape, copy=True)
+    law = sparse.csr_matrix(
+        (model.probability, model.successor.astype(np.int32), model.first_row), shape, copy=True
+    )
     return law, np.array(model.rewards["reward"])
 
 
@@ -35,7 +37,9 @@ def mdpsolver(model, algorithm, update, sweeps):
     law, reward = arrays(model)
     rows = [np.split(part, law.indptr[1:-1]) for part in (law.data, law.indices)]
     n = len(model.actions)
-    chances, columns = ([[r.tolist() for r in part[i : i + n]] for i in range(0, len(part), n)] for part in rows)
+    chances, columns = (
+        [[r.tolist() for r in part[i : i + n]] for i in range(0, len(part), n)] for part in rows
+    )
     times = []
     while len(times) < 3 and sum(times) < 3:
         solver = mdpsolver.model()  # a used one would start warm
@@ -53,7 +57,9 @@ def quantecon(model, sweeps):
 
     law, reward = arrays(model)
     problem = DiscreteDP(reward, law, DISCOUNT, model.state.astype(int), model.action.astype(int))
-    epsilon = TOL * max(1, abs(ours(model, rd.Discounted(discount=DISCOUNT), repeats=1)[1]))  # ours is relative
+    epsilon = TOL * max(
+        1, abs(ours(model, rd.Discounted(discount=DISCOUNT), repeats=1)[1])
+    )  # ours is relative
     seconds, result = best_time(lambda: problem.solve("mpi", epsilon=epsilon, max_iter=10**5, k=sweeps), 8)
     return seconds, result.v[0]
 
@@ -81,7 +87,9 @@ def storm(model):
         labels.add_label_to_state(name, state)
     paid = [interval(r, r) for r in [*model.rewards["reward"].tolist(), 0.0]]
     rewards = {"r": stormpy.SparseIntervalRewardModel(optional_state_action_reward_vector=paid)}
-    mdp = stormpy.storage.SparseIntervalMdp(stormpy.SparseIntervalModelComponents(builder.build(), labels, rewards))
+    mdp = stormpy.storage.SparseIntervalMdp(
+        stormpy.SparseIntervalModelComponents(builder.build(), labels, rewards)
+    )
     formula = stormpy.parse_properties('Rmax=? [F "stop"]')[0].raw_formula
     environment = stormpy.Environment()
     minmax = environment.solver_environment.minmax_solver_environment
@@ -94,7 +102,8 @@ def storm(model):
 
 
 SETTINGS = {
-    "mdpsolver": [("mpi", "standard", k) for k in (100, 1000, 10, 3)] + [("pi", "standard", 100), ("vi", "standard", 1)],
+    "mdpsolver": [("mpi", "standard", k) for k in (100, 1000, 10, 3)]
+    + [("pi", "standard", 100), ("vi", "standard", 1)],
     "quantecon": [(k,) for k in (20, 3, 5, 10, 50, 100)],
     "storm": [()],
 }
@@ -113,7 +122,9 @@ def fastest(peer, name, value, limit):
     for setting in SETTINGS[peer]:
         command = [sys.executable, __file__, "--one", json.dumps([peer, name, setting])]
         try:
-            run = subprocess.run(command, capture_output=True, text=True, timeout=min(limit, 20 + 3 * best[0]))
+            run = subprocess.run(
+                command, capture_output=True, text=True, timeout=min(limit, 20 + 3 * best[0])
+            )
         except subprocess.TimeoutExpired:
             continue
         if run.returncode:
@@ -156,7 +167,15 @@ def main():
             row(name, task, seconds, peer, setting, theirs, theirs / seconds)
             for kind in (rd.TV, rd.Chi2, rd.KL) if peer == "mdpsolver" else ():
                 seconds, _ = ours(model, rd.Average(), kind(radius=0.1))
-                row(name, f"{kind.name}=0.1, average", seconds, "mdpsolver, nominal", setting, theirs, theirs / seconds)
+                row(
+                    name,
+                    f"{kind.name}=0.1, average",
+                    seconds,
+                    "mdpsolver, nominal",
+                    setting,
+                    theirs,
+                    theirs / seconds,
+                )
     return None
 
 

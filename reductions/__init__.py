@@ -6,29 +6,72 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .api import evaluate, oracle, solve
     from .errors import InputError
+    from .learning.lae import lae
     from .loading import load, load_policy, save_policy
+    from .models.simulator import Simulator
     from .models.tabular import Tabular
     from .policy import Policy
     from .problem import Average, Discounted, Finite, Objective, Problem, Total
     from .reduce.average import AverageToDiscounted
     from .reduce.lexicographic import Lexicographic
     from .reduce.oce import OCE
-    from .risks import CVaR, EVaR, Entropic, MeanCVaR, MeanVariance, MonotoneMeanVariance, Utility
+    from .reduce.sampling import Sampling
+    from .risks import CVaR, Entropic, EVaR, MeanCVaR, MeanVariance, MonotoneMeanVariance, Utility
     from .solution import Solution
-    from .uncertainty.sets import Chi2, Contamination, DoubleSampling, Interval, KL, TV, Wasserstein
+    from .uncertainty.sets import KL, TV, Chi2, Contamination, DoubleSampling, Interval, Wasserstein
 
-__all__ = ["Average", "AverageToDiscounted", "CVaR", "Chi2", "Contamination", "Discounted", "DoubleSampling", "EVaR", "Entropic", "Finite", "InputError", "Interval", "KL", "Lexicographic", "MeanCVaR", "MeanVariance", "MonotoneMeanVariance", "OCE", "Objective", "Policy", "Problem", "Solution", "TV", "Tabular", "Total", "Utility", "Wasserstein", "evaluate", "load", "load_policy", "oracle", "save_policy", "solve", ]
+__all__ = [
+    "Average",
+    "AverageToDiscounted",
+    "CVaR",
+    "Chi2",
+    "Contamination",
+    "Discounted",
+    "DoubleSampling",
+    "EVaR",
+    "Entropic",
+    "Finite",
+    "InputError",
+    "Interval",
+    "KL",
+    "Lexicographic",
+    "MeanCVaR",
+    "MeanVariance",
+    "MonotoneMeanVariance",
+    "OCE",
+    "Objective",
+    "Policy",
+    "Problem",
+    "Sampling",
+    "Simulator",
+    "Solution",
+    "TV",
+    "Tabular",
+    "Total",
+    "Utility",
+    "Wasserstein",
+    "evaluate",
+    "lae",
+    "load",
+    "load_policy",
+    "oracle",
+    "save_policy",
+    "solve",
+]
 
 _HOMES = {
     "api": "evaluate oracle solve",
     "errors": "InputError",
+    "learning.lae": "lae",
     "loading": "load load_policy save_policy",
+    "models.simulator": "Simulator",
     "models.tabular": "Tabular",
     "policy": "Policy",
     "problem": "Average Discounted Finite Objective Problem Total",
     "reduce.average": "AverageToDiscounted",
     "reduce.lexicographic": "Lexicographic",
     "reduce.oce": "OCE",
+    "reduce.sampling": "Sampling",
     "risks": "CVaR EVaR Entropic MeanCVaR MeanVariance MonotoneMeanVariance Utility",
     "solution": "Solution",
     "uncertainty.sets": "Chi2 Contamination DoubleSampling Interval KL TV Wasserstein",

@@ -1,6 +1,7 @@
 """The host's own components, registered like any plugin's."""
 
 from . import risks
+from .domains import linear, locks
 from .domains.garnet import Garnet
 from .domains.walks import Grid, RiverSwim
 from .formats.delimited import Delimited
@@ -10,6 +11,7 @@ from .planner.builtin import BuiltinPlanner
 from .reduce.average import AverageToDiscounted
 from .reduce.lexicographic import Lexicographic
 from .reduce.oce import OCE
+from .reduce.sampling import Sampling
 from .uncertainty import sets
 
 API = 1
@@ -22,17 +24,32 @@ def reductions_oracles() -> list[type]:
 
 @hookimpl
 def reductions_reductions() -> list[type]:
-    return [OCE, Lexicographic, AverageToDiscounted]
+    return [OCE, Lexicographic, AverageToDiscounted, Sampling]
 
 
 @hookimpl
 def reductions_sets() -> list[type]:
-    return [sets.TV, sets.Chi2, sets.KL, sets.Contamination, sets.Interval, sets.Wasserstein, sets.DoubleSampling]
+    return [
+        sets.TV,
+        sets.Chi2,
+        sets.KL,
+        sets.Contamination,
+        sets.Interval,
+        sets.Wasserstein,
+        sets.DoubleSampling,
+    ]
 
 
 @hookimpl
 def reductions_risks() -> list[type]:
-    return [risks.CVaR, risks.MeanCVaR, risks.EVaR, risks.Entropic, risks.MeanVariance, risks.MonotoneMeanVariance]
+    return [
+        risks.CVaR,
+        risks.MeanCVaR,
+        risks.EVaR,
+        risks.Entropic,
+        risks.MeanVariance,
+        risks.MonotoneMeanVariance,
+    ]
 
 
 @hookimpl
@@ -42,4 +59,4 @@ def reductions_formats() -> list[type]:
 
 @hookimpl
 def reductions_domains() -> list[type]:
-    return [Garnet, RiverSwim, Grid]
+    return [Garnet, RiverSwim, Grid, *linear.DOMAINS, *locks.DOMAINS]

@@ -27,7 +27,9 @@ class _Fixed:
 
 def evaluate_goals(task: Task, run: Run, policy: Policy) -> Answer:
     if not isinstance(policy, TablePolicy) or not task.table.same_choices(policy.model):
-        raise InputError("this policy is for a model with other states or actions; use load_policy(file, model)")
+        raise InputError(
+            "this policy is for a model with other states or actions; use load_policy(file, model)"
+        )
     if policy.grid and policy.grid.reward not in task.table.rewards:
         raise InputError(f"this policy's budget follows {policy.grid.reward}, which the model lacks")
     answers = [_one(task.only(goal), run, policy) for goal in task.goals]

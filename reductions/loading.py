@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import InputError
+from .formats import gym
 from .formats.base import Format, Sheet
 from .formats.policies import POLICY_COLUMNS, read_policy, write_policy
 from .formats.table import TABLE_COLUMNS, read_table
@@ -17,23 +18,34 @@ from .registry import installed
 
 
 def load(
-    source: Any, *, normalize: bool = False, format: str | Mapping[str, Any] | None = None
+    source: Any,
+    *,
+    normalize: bool = False,
+    format: str | Mapping[str, Any] | None = None,
+    simulator: bool = False,
 ) -> Tabular | Simulator:
     """A model from a path, `builtin:NAME,...`, `gym:ID,...`, a data frame or a Gymnasium environment.
 
     `normalize` accepts probabilities that were rounded. `format` names the reader and its options, such as
-    `csv,encoding=cp1251`; by default the file's name and content decide.
+    `csv,encoding=cp1251`; by default the file's name and content decide. An environment that publishes
+    its table `P` gives that table, unless `simulator` is set. A function that makes an environment will do too.
     """
     if isinstance(source, Tabular | Simulator):
         return source
     if isinstance(source, str) and source.startswith("builtin:"):
         model: Tabular | Simulator = installed().build("domain", source.removeprefix("builtin:")).model()
         return model
+    if isinstance(source, str) and source.startswith("gym:"):
+        return gym.from_text(source.removeprefix("gym:"), simulator)
+    if hasattr(source, "unwrapped") or callable(source):
+        return gym.from_environment(source, simulator)
     if isinstance(source, str | os.PathLike):
         return read_table(_read(Path(source), format, TABLE_COLUMNS), normalize)
     if hasattr(source, "columns") or isinstance(source, Mapping):
         return read_table(from_frame(source, "the data frame"), normalize)
-    raise InputError(f"cannot load a {type(source).__name__}; give a path, a data frame or a Gymnasium environment")
+    raise InputError(
+        f"cannot load a {type(source).__name__}; give a path, a data frame or a Gymnasium environment"
+    )
 
 
 def load_policy(source: Any, model: Tabular | Simulator) -> TablePolicy:

@@ -7,6 +7,9 @@ from .errors import InputError
 from .formats.base import Format, Sheet
 from .hookspecs import hookimpl
 from .jit import compiled
+from .learning.interface import Agent, Batch, Behaviour, Budgets, Context, Learner, Starts
+from .learning.rule import Estimates, Rule
+from .learning.trainer import Trainer
 from .planner.base import Plan, Planner
 from .risks import UtilityRisk
 from .solver import Oracle, Reduction, Solver
@@ -14,7 +17,8 @@ from .task import Answer, Bounds, Goal, Run, Task
 from .uncertainty.sets import Uncertainty
 
 __all__ = [
-    "MDP", "Answer", "Array", "Bools", "Bounds", "Domain", "Floats", "Format", "Goal", "InputError", "Ints",
-    "Oracle", "Plan", "Planner", "Reduction", "Run", "Sheet", "Solver", "Task", "Uncertainty", "UtilityRisk",
+    "MDP", "Agent", "Answer", "Array", "Batch", "Behaviour", "Bools", "Bounds", "Budgets", "Context", "Domain",
+    "Estimates", "Floats", "Format", "Goal", "InputError", "Ints", "Learner", "Oracle", "Plan", "Planner",
+    "Reduction", "Rule", "Run", "Sheet", "Solver", "Starts", "Task", "Trainer", "Uncertainty", "UtilityRisk",
     "compiled", "hookimpl",
 ]  # fmt: skip

@@ -28,10 +28,12 @@ class Grid:
     def budgets(self, index: Any) -> Any:
         return self.origin + self.width * index
 
+    def rate(self, step: int) -> float:
+        return self.sign * self.discount**step / self.width
+
     def shifts(self, step: int, rewards: Any) -> Ints:
         """The fall in the index for each of these rewards, given as in the model."""
-        scale = self.sign * self.discount**step / self.width
-        return np.asarray(np.rint(np.multiply(rewards, scale))).astype(np.int64)
+        return np.asarray(np.rint(np.multiply(rewards, self.rate(step)))).astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,9 @@ from .spec import Component, split
 HOST = "rl-reductions"
 
 # The project's own plugins, so that an error can say what to install.
-OFFERED = {"robust-vi": "robust-vi", "rvi": "robust-vi", "rrvi": "robust-vi"}
+OFFERED = {"robust-vi": "robust-vi", "rvi": "robust-vi", "rrvi": "robust-vi", "npg-exact": "npg"}
+OFFERED |= {name: name for name in ("ucbvi", "npg", "lsvi", "qlearning", "golf", "repucb", "rnac")}
+OFFERED |= {"reinforce": "neural", "ppo": "neural"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ class Registry:
     def _add(self, module: Any, plugin: str, version: str) -> None:
         needs = getattr(module, "API", None)
         if not isinstance(needs, int):
-            raise InputError(f"its module must state the hook API version that it needs: API = {hookspecs.API}")
+            raise InputError(
+                f"its module must state the hook API version that it needs: API = {hookspecs.API}"
+            )
         if needs > hookspecs.API:
             raise InputError(f"it needs hook API {needs}, and this is {hookspecs.API}; upgrade {HOST}")
         others = list(self._manager.get_plugins())
@@ -95,7 +99,9 @@ class Registry:
         offered = OFFERED if kind == "oracle" else {}
         failures = "".join(f"\nThe plugin {b.plugin} failed to load: {b.error}" for b in self.broken)
         if spelt in offered:
-            raise InputError(f"the oracle {name!r} is not available; {install_hint(offered[spelt])}{failures}")
+            raise InputError(
+                f"the oracle {name!r} is not available; {install_hint(offered[spelt])}{failures}"
+            )
         raise InputError(unknown(kind, name, {**classes, **offered}) + failures)
 
     def build(self, kind: str, text: str | Mapping[str, Any]) -> Any:

@@ -175,13 +175,17 @@ class Utility(UtilityRisk):
 
 def check_utility(risk: UtilityRisk, reach: float) -> None:
     """Refuse a utility that visibly breaks what the bounds rest on. A grid cannot prove that it holds."""
+    if isinstance(risk, Entropic):  # its exponent is capped, far beyond where it is used
+        return
     t = np.linspace(-1.02, 1.02, 2041) * (reach or 1.0)
     t[1020] = 0.0
     try:
         with np.errstate(all="ignore"):
             u = risk.utility(t)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{risk.name}: u must take a NumPy array (use np.minimum, np.where): {error}") from None
+        raise InputError(
+            f"{risk.name}: u must take a NumPy array (use np.minimum, np.where): {error}"
+        ) from None
     if u.shape != t.shape or not np.isfinite(u).all():
         raise InputError(f"{risk.name}: u must give a finite number for each t in [{t[0]:g}, {t[-1]:g}]")
     noise = 1e-12 * (np.abs(u) + np.abs(t)) + 4 * EPS

@@ -6,13 +6,17 @@ from typing import Any
 
 from .domains.walks import RiverSwim
 from .errors import InputError, listed
+from .learning.interface import Learner
+from .learning.loop import Learning
+from .learning.trainer import Trainer, Training
+from .models.simulator import Simulator
 from .models.tabular import Tabular
 from .planner.base import Planner
 from .planner.builtin import BuiltinPlanner
 from .planner.planning import Planning
 from .problem import Average, Criterion, Discounted, Finite, Total
-from .risks import CVaR
 from .registry import Registry, install_hint
+from .risks import CVaR
 from .solver import Oracle, Reduction, Solver, Stack
 from .task import Answer, Goal, Run, Task
 
@@ -35,9 +39,15 @@ class Reduced:
 
 
 def bind(stack: Stack) -> Solver:
-    if not isinstance(stack.oracle, Planner):
-        raise InputError("an oracle must be a Planner")
-    solver: Solver = Planning(stack.oracle)
+    solver: Solver
+    if isinstance(stack.oracle, Planner):
+        solver = Planning(stack.oracle)
+    elif isinstance(stack.oracle, Learner):
+        solver = Learning(stack.oracle)
+    elif isinstance(stack.oracle, Trainer):
+        solver = Training(stack.oracle)
+    else:
+        raise InputError(f"the oracle {stack.oracle} must be a Planner, a Learner or a Trainer")
     for reduction in reversed(stack.reductions):
         solver = Reduced(reduction, solver)
     return solver
@@ -47,10 +57,10 @@ def verify(task: Task, stack: Stack) -> None:
     """Refuse a stack that cannot work as written."""
     assert stack.oracle
     try:
-        for reduction in stack.reductions:
+        for depth, reduction in enumerate(stack.reductions):
             if not reduction.applies(task):
                 raise InputError(_idle(reduction))
-            task = reduction.outline(task, stack.oracle)
+            task = _outline(reduction, task, stack.oracle, depth)
         if reason := stack.oracle.refusal(task):
             raise InputError(reason)
     except InputError as error:
@@ -62,10 +72,10 @@ def route(task: Task, wanted: Stack, registry: Registry) -> Stack:
     """A whole stack that ends in the wanted oracle and has the wanted reductions, in an order that works."""
     if wanted.oracle:
         oracles = [wanted.oracle]
-    elif isinstance(task.model, Tabular):
+    elif isinstance(task.model, Tabular) or any(reduction.estimates for reduction in wanted.reductions):
         oracles = [BuiltinPlanner()]
-    else:
-        oracles = _defaults(registry, "oracle")
+    else:  # the more an oracle assumes of the model, the better it can be on one that qualifies
+        oracles = sorted(_defaults(registry, "oracle"), key=_generality)
     reasons = []
     for oracle in oracles:
         try:
@@ -77,8 +87,20 @@ def route(task: Task, wanted: Stack, registry: Registry) -> Stack:
     if others and (wanted.oracle or not wanted.reductions):
         raise InputError(f"{reason}. These oracles can take the problem: {listed(others)}")
     if not isinstance(task.model, Tabular) and not others:
-        raise InputError(f"{reason}. A simulator needs a learner: {install_hint('neural')}")
+        raise InputError(f"{reason}. A simulator needs a learner: {install_hint(_plugin_for(task))}")
     raise InputError(reason)
+
+
+def _generality(oracle: Oracle) -> tuple[int, ...]:
+    takes = (len(getattr(oracle, name, ())) for name in ("observations", "actions"))
+    return *takes, not getattr(oracle, "optimistic", False), not oracle.several_objectives
+
+
+def _plugin_for(task: Task) -> str:
+    assert isinstance(task.model, Simulator)
+    if not all(hasattr(space, "n") for space in task.model.spaces):
+        return "neural"
+    return "rnac" if task.uncertainty else "ucbvi" if task.horizon or task.goal.risk else "qlearning"
 
 
 def works(task: Task, oracle: Oracle, registry: Registry) -> bool:
@@ -92,6 +114,14 @@ def works(task: Task, oracle: Oracle, registry: Registry) -> bool:
 def _defaults(registry: Registry, kind: str) -> list[Any]:
     ready = [c for c in registry.of_kind(kind) if not any(f.is_required() for f in c.model_fields.values())]
     return [component() for component in ready]
+
+
+def _outline(reduction: Reduction, task: Task, oracle: Oracle, depth: int) -> Task:
+    if depth and reduction.estimates:
+        raise InputError(
+            f"{reduction.name} proves nothing that another reduction could build on; put it first"
+        )
+    return reduction.outline(task, oracle)
 
 
 def _idle(reduction: Reduction) -> str:
@@ -114,7 +144,7 @@ def _search(task: Task, oracle: Oracle, wanted: tuple[Reduction, ...], registry:
             if any(reduction is each for each in used) or not reduction.applies(task):
                 continue
             try:
-                inner = reduction.outline(task, oracle)
+                inner = _outline(reduction, task, oracle, len(used))
             except InputError as error:
                 dead_ends.append((len(used), str(error)))
                 continue

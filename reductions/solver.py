@@ -39,7 +39,9 @@ class Oracle(Component):
             cure = "" if task.rule else "; put lexicographic before it"
             return f"{self.name} takes one objective{cure}"
         if task.criterion.name not in self.criteria:
-            return f"{self.name} solves {' and '.join(self.criteria)} problems, not {task.criterion.name} ones"
+            return (
+                f"{self.name} solves {' and '.join(self.criteria)} problems, not {task.criterion.name} ones"
+            )
         return None
 
     def __rshift__(self, other: object) -> "Stack":
@@ -60,6 +62,7 @@ class Reduction(Component):
 
     kind = "reduction"
     removes: ClassVar[str]  # the feature, in words
+    estimates: ClassVar[bool] = False  # whether its answer comes with no bounds; it must then be outermost
 
     def applies(self, task: Task) -> bool:
         """Whether the task has the feature."""

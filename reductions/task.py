@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 from . import limits
 from .arrays import Bools, Floats
 from .errors import InputError
+from .models.restart import restarting
 from .models.simulator import Simulator
 from .models.tabular import Tabular
 from .policy import Grid, Policy
@@ -72,6 +73,8 @@ class Task:
         model, start = problem.model, problem.start
         if start is not None and isinstance(model, Tabular):
             model = model.starting(start)
+        if problem.restart:
+            model = restarting(model)
         goals = tuple(Goal({o.name: o.sign}, risk=o.risk, slack=o.slack) for o in problem.objectives)
         return cls(model, problem.criterion, goals, problem.uncertainty)
 
@@ -149,6 +152,7 @@ class Run:
     episodes: int | None = None
     seed: int = 0
     progress: Callable[[str], None] = lambda text: None
+    watch: Callable[[Callable[[], Policy], int], None] | None = None  # told of each batch's policy and size
     prove: bool = True  # false where the caller proves the answer itself
     abandon: bool = False  # whether running out of time may raise OutOfTime
 
@@ -187,7 +191,6 @@ class Answer:
     starts: tuple[Floats, Floats] | None = None  # the first goal's lower and upper bound by start budget
     tol: float = EXACT  # the default tolerance that fits the method
     notes: tuple[str, ...] = ()
-    history: Any = None  # how a learner fared
 
     def noting(self, *notes: str) -> "Answer":
         return replace(self, notes=tuple(dict.fromkeys(self.notes + notes)))

@@ -20,7 +20,9 @@ def evaluate_policy(task: Task, run: Run, policy: Policy) -> Bounds:
     if policy.stationary:
         return proof.evaluate(task, run, policy.rules[0])[0]
     if not isinstance(task.criterion, Discounted):
-        raise InputError("this policy depends on the step or the budget; evaluate it with a horizon or a discount")
+        raise InputError(
+            "this policy depends on the step or the budget; evaluate it with a horizon or a discount"
+        )
     finite, tails = cut(task, task.target(0.0, run.tolerance) / 2)
     return staged.evaluate(finite, run, policy).bounds[0].widened(*tails[0])
 
@@ -54,4 +56,6 @@ def cut(task: Task, error: float) -> tuple[Task, list[tuple[float, float]]]:
     rest = task.discount**horizon * task.duration
     ranges = [task.only(goal).reward_range for goal in task.goals]
     finite = replace(task, criterion=Finite(horizon=horizon, discount=task.discount))
-    return finite, [(rest * low - 1e-12 * abs(rest * low), rest * high + 1e-12 * abs(rest * high)) for low, high in ranges]
+    return finite, [
+        (rest * low - 1e-12 * abs(rest * low), rest * high + 1e-12 * abs(rest * high)) for low, high in ranges
+    ]

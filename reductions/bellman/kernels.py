@@ -9,7 +9,6 @@ from ..arrays import Array, Bools, Floats, Ints
 from ..jit import compiled, prefetch
 from .support import Rows
 
-
 AHEAD = 8  # how many items early a row is requested from memory
 
 
@@ -299,7 +298,9 @@ def stage(
                         first, last = np.int64(rows.first_row[a]), np.int64(rows.first_row[a + 1])
                         for i in range(first, last):
                             later = after[rows.successor[i], at + k + column[i]]
-                            z[i - first] = scale * (rows.reward[i] if rows.by_row else rows.reward[a]) + gamma * later
+                            z[i - first] = (
+                                scale * (rows.reward[i] if rows.by_row else rows.reward[a]) + gamma * later
+                            )
                         if beta > 0:
                             value[k], amplified = _entropic(rows, worst, a, last - first, beta, z, q)
                             size = max(size, amplified)

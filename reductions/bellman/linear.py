@@ -51,7 +51,11 @@ class ChainSolver:
                 self.slow |= count + remaining > ROUGH
                 if rough and count >= ROUGH and self.gamma < 0.998:
                     break
-                if remaining > 300 and not (rough and self.gamma < 0.998) and (finish := self._shortcut(chain, remaining, count)):
+                if (
+                    remaining > 300
+                    and not (rough and self.gamma < 0.998)
+                    and (finish := self._shortcut(chain, remaining, count))
+                ):
                     centre = (low + high) / 2
                     rest, gain = finish(chain, term - centre, goal)
                     return x + rest, gain + centre

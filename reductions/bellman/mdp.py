@@ -93,7 +93,11 @@ class MDP:
         from scipy import sparse
 
         model = self.model
-        arrays = (model.probability.copy(), model.successor.astype(np.int64), model.first_row.astype(np.int64))
+        arrays = (
+            model.probability.copy(),
+            model.successor.astype(np.int64),
+            model.first_row.astype(np.int64),
+        )
         reward = self.rows.reward
         if self.rows.by_row:
             reward = per_segment(np.add, reward * self.rows.probability, self.rows.first_row)

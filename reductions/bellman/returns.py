@@ -39,7 +39,9 @@ def distribution(task: Task, policy: TablePolicy) -> Distribution:
         rule, low, shape = policy.rule(step), int(spans.low[step]), (model.n_states, spans.widths[step + 1])
         move = (task, rule, low, column)
         if refined:
-            weighted = rows._replace(probability=frozen(rows.probability * remainders(grid, step, rewards), float))
+            weighted = rows._replace(
+                probability=frozen(rows.probability * remainders(grid, step, rewards), float)
+            )
             earlier, moment = moment, np.zeros(shape)
             _advance(*move, rows, earlier, moment)
             _advance(*move, weighted, mass, moment)
@@ -50,7 +52,9 @@ def distribution(task: Task, policy: TablePolicy) -> Distribution:
     returns = grid.width * (policy.start - spans.low[-1] - atoms)
     returns = returns + (moment.sum(axis=0)[atoms] / chances[atoms] if refined else (least + greatest) / 2)
     order = np.argsort(returns)
-    return Distribution(returns[order], chances[atoms][order], mean, (greatest - least) / (1 if refined else 2))
+    return Distribution(
+        returns[order], chances[atoms][order], mean, (greatest - least) / (1 if refined else 2)
+    )
 
 
 def _grid(task: Task) -> Grid:
@@ -72,5 +76,7 @@ def _advance(task: Task, rule: Rule, low: int, column: Ints, rows: Rows, mass: F
     if isinstance(rule, Runs):
         later = np.flatnonzero(np.diff(rule.state) == 0) + 1
         begins[later] = ends[later - 1] = np.clip(rule.begin[later] - low, 0, width)
-    paid: float = kernels.advance(rows, column, pairs.astype(np.int64), sources.astype(np.int64), begins, ends, mass, out)
+    paid: float = kernels.advance(
+        rows, column, pairs.astype(np.int64), sources.astype(np.int64), begins, ends, mass, out
+    )
     return paid

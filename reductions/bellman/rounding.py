@@ -34,7 +34,9 @@ def lattice(values: Floats) -> float | None:
             return top / steps
         ratio = Fraction(float(ratios[off.argmax()]))
         fits = (ratio.limit_denominator(10**digits) for digits in range(1, 9))
-        fit = next((f for f in fits if abs(f - ratio) <= max(4 * EPS, min(1e-12, 1e-4 / f.denominator**2))), None)
+        fit = next(
+            (f for f in fits if abs(f - ratio) <= max(4 * EPS, min(1e-12, 1e-4 / f.denominator**2))), None
+        )
         if fit is None or steps % fit.denominator == 0 or math.lcm(steps, fit.denominator) > FINEST:
             return None
         steps = math.lcm(steps, fit.denominator)
@@ -78,7 +80,10 @@ def rounding_error(task: Task, grid: Grid) -> tuple[float, float]:
     """The range of (true return - rounded return), over all paths."""
     rewards = budget_rewards(task, grid)
     noise = 8 * EPS * float(np.abs(rewards).max()) * task.duration
-    if task.discount == 1 and (largest := float(np.abs(remainders(grid, 0, rewards)).max())) < 1e-11 * grid.width:
+    if (
+        task.discount == 1
+        and (largest := float(np.abs(remainders(grid, 0, rewards)).max())) < 1e-11 * grid.width
+    ):
         return -largest * task.duration - noise, largest * task.duration + noise
     least, greatest = _extremes(task, lambda step: remainders(grid, step, rewards))
     return least - noise, greatest + noise

@@ -69,7 +69,9 @@ def answer(task: Task, rules: list[Rule], lower: Floats, upper: Floats, own: Flo
     if all(rule is rules[0] or _same(rule, rules[0]) for rule in rules):
         rules = rules[:1]
     budget = task.budget
-    policy = TablePolicy(task.table, rules, budget.grid if budget else None, budget.first + best if budget else 0)
+    policy = TablePolicy(
+        task.table, rules, budget.grid if budget else None, budget.first + best if budget else 0
+    )
     return Answer(policy, (Bounds(lower[best], value, upper.max()),), starts=(lower, upper))
 
 
@@ -88,7 +90,9 @@ def memory(task: Task, spans: Windows, masks: int = 0) -> float:
     model, widths = task.table, spans.widths.astype(float)
     widest = float((widths[:-1] + (spans.most - spans.least)[: len(widths) - 1]).max())
     cells = float(widths[:-1].sum())
-    return model.n_states * (32 * widest + (cells if widest > 1 else 4 * cells)) + masks * model.n_pairs * cells
+    return (
+        model.n_states * (32 * widest + (cells if widest > 1 else 4 * cells)) + masks * model.n_pairs * cells
+    )
 
 
 def _induct(
@@ -195,11 +199,24 @@ class _Sweeper:
         choice = rule.table(low, width) if rule and fixed else np.empty(values.shape, np.uint32)
         allowed = task.allowed.steps[step] if task.allowed else NO_MASK
         kept = NO_MASK if margin is None else np.empty((model.n_pairs, width), bool)
-        given = (self.rows, support.worst, support.extend(later), column, scale, gamma, beta, tie, keep, fixed)
+        given = (
+            self.rows,
+            support.worst,
+            support.extend(later),
+            column,
+            scale,
+            gamma,
+            beta,
+            tie,
+            keep,
+            fixed,
+        )
         arrays = (weights, allowed, values, choice, kept)
         block = (self.most_pairs, min(width, BLOCK))
         amplified = spread(
-            lambda begin, end: kernels.stage(*given, *arrays, np.empty(block), *support.scratch(), begin, end),
+            lambda begin, end: kernels.stage(
+                *given, *arrays, np.empty(block), *support.scratch(), begin, end
+            ),
             model.n_states,
             len(column) * (1 + width * (10 if self.rows.robust or beta else 0.2)),
             self.run.threads,

@@ -35,7 +35,12 @@ def budget_rewards(task: Task, grid: Grid) -> Floats:
 
 
 def windows(
-    task: Task, grid: Grid | None, first: int, last: int, policy: TablePolicy | None = None, whole: bool = False
+    task: Task,
+    grid: Grid | None,
+    first: int,
+    last: int,
+    policy: TablePolicy | None = None,
+    whole: bool = False,
 ) -> Windows:
     """The budgets that can be reached from first..last, clipped to where the value is not yet linear.
 

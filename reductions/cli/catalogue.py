@@ -35,7 +35,11 @@ def show_listing(registry: Registry) -> None:
     oracles = [entry for entry in registry.entries if entry.component.kind == "oracle"]
     able = [abilities(entry.component, registry) for entry in oracles]
     rows = [
-        [entry.component.name, *("yes" if can else "-" for can in each.values()), f"{entry.plugin} {entry.version}"]
+        [
+            entry.component.name,
+            *("yes" if can else "-" for can in each.values()),
+            f"{entry.plugin} {entry.version}",
+        ]
         for entry, each in zip(oracles, able, strict=True)
     ]
     out.print(show_rows(["oracles", *able[0], "plugin"], rows))
@@ -64,7 +68,11 @@ def show_component(registry: Registry, name: str) -> None:
             if sets := getattr(component, "sets", ()):
                 out.print(f"Uncertainty sets: {', '.join(sets)}.")
         rows = [
-            [key, "(needed)" if f.is_required() else "" if f.default is None else str(f.default), f.description or ""]
+            [
+                key,
+                "(needed)" if f.is_required() else "" if f.default is None else str(f.default),
+                f.description or "",
+            ]
             for key, f in component.model_fields.items()
         ]
         if rows:

@@ -73,7 +73,11 @@ def run(
     from ..experiments.job import Job, beside, read_spec
 
     keys = read_spec(spec)
-    _solve(Job(**{key: beside(spec, value) if key == "model" else value for key, value in keys.items()}), json, policy)
+    _solve(
+        Job(**{key: beside(spec, value) if key == "model" else value for key, value in keys.items()}),
+        json,
+        policy,
+    )
 
 
 def _solve(job: "Job", json: bool, policy: Path | None) -> None:

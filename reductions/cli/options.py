@@ -16,7 +16,12 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "total": (bool, CRITERION, None, "The undiscounted sum of rewards until the end."),
     "uncertainty": (str, PROBLEM, "SET", "How far the probabilities may be off: tv=0.1, kl=0.05, ..."),
     "risk": (str, PROBLEM, "RISK", "Of the first objective: cvar=0.1 (the worst 10%), entropic=1, ..."),
-    "objective": (list[str], PROBLEM, "NAME,...", "A reward column, then min, max or slack=X. Repeat, in order."),
+    "objective": (
+        list[str],
+        PROBLEM,
+        "NAME,...",
+        "A reward column, then min, max or slack=X. Repeat, in order.",
+    ),
     "start": (str, PROBLEM, "STATE", "By default the model's own start, or the first row's state."),
     "restart": (bool, PROBLEM, None, "Begin again where the process would end."),
     "normalize": (bool, INPUT, None, "Accept probabilities that were rounded, such as three times 0.333."),
@@ -44,7 +49,9 @@ def job_options(*left_out: str) -> Callable[[Callable[..., None]], Callable[...,
         for name, (kind, panel, metavar, text) in _OPTIONS.items():
             if name not in left_out:
                 flag = f"--{name.replace('_', '-')}"
-                option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+                option = typer.Option(
+                    flag, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
+                )
                 annotation = Annotated[kind if kind is bool else kind | None, option]  # type: ignore[valid-type]
                 default = False if kind is bool else None
                 keyword = inspect.Parameter.KEYWORD_ONLY

@@ -37,7 +37,9 @@ class Garnet(Domain):
         if self.rewards == "normal":
             reward = rng.normal(0, rng.random(pairs))
         else:
-            reward = rng.random(pairs) if self.rewards == "uniform" else rng.integers(0, 21, pairs).astype(float)
+            reward = (
+                rng.random(pairs) if self.rewards == "uniform" else rng.integers(0, 21, pairs).astype(float)
+            )
         return Tabular(
             states=range(self.states),
             actions=range(self.actions),

@@ -23,7 +23,14 @@ class RiverSwim(Domain):
         chance[0, 1:], chance[-1, 1:] = [0, 0.4, 0.6], [0.4, 0.6, 0]
         reward = np.where(action == 0, 0.005 * (state == 0), 1.0 * (state == n - 1))
         outcomes = Outcomes(
-            self.name, range(n), ["left", "right"], state, action, successor, chance.ravel(), {"reward": reward}
+            self.name,
+            range(n),
+            ["left", "right"],
+            state,
+            action,
+            successor,
+            chance.ravel(),
+            {"reward": reward},
         )
         return Tabular(**pack(outcomes), start=np.eye(1, n)[0])
 

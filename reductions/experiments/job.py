@@ -31,7 +31,9 @@ class Job(Settings):
     horizon: int | None = Field(default=None, description="the number of steps")
     uncertainty: Written | None = Field(default=None, description="such as tv=0.1")
     risk: Written | None = Field(default=None, description="of the first objective, such as cvar=0.1")
-    objective: tuple[str, ...] = Field(default=(), description="NAME[,min|max][,slack=X], most important first")
+    objective: tuple[str, ...] = Field(
+        default=(), description="NAME[,min|max][,slack=X], most important first"
+    )
     oracle: Written | None = Field(default=None, description="by default, the built-in planner")
     reduction: tuple[Written, ...] = Field(default=(), description="options for reductions on the route")
     start: str | None = Field(default=None, description="the start state")
@@ -69,7 +71,9 @@ class Job(Settings):
 
         criterion = attempt(self._criterion)
         uncertainty, risk = build("uncertainty", self.uncertainty), build("risk", self.risk)
-        stack = Stack(tuple(build("reduction", text) for text in self.reduction), build("oracle", self.oracle))
+        stack = Stack(
+            tuple(build("reduction", text) for text in self.reduction), build("oracle", self.oracle)
+        )
         model = attempt(lambda: load(self.model, normalize=self.normalize, format=self.format))
         names = list(model.rewards) if model else []
         objectives = [attempt(lambda text=text: _objective(text, names)) for text in self.objective]  # type: ignore[misc]
@@ -94,7 +98,9 @@ class Job(Settings):
     def _criterion(self) -> Criterion:
         timed = self.horizon is not None or self.discount is not None
         if self.average + self.total + timed != 1:
-            raise InputError("give one criterion: --average, --discount G, --horizon H [--discount G] or --total")
+            raise InputError(
+                "give one criterion: --average, --discount G, --horizon H [--discount G] or --total"
+            )
         if self.horizon is not None:
             return Finite(horizon=self.horizon, discount=1.0 if self.discount is None else self.discount)
         if self.discount == 1:
@@ -110,7 +116,9 @@ class Job(Settings):
 
 
 def _objective(text: str, names: list[str]) -> Objective:
-    name = max((n for n in names if text == n or text.startswith(f"{n},")), key=len, default=text.split(",")[0])
+    name = max(
+        (n for n in names if text == n or text.startswith(f"{n},")), key=len, default=text.split(",")[0]
+    )
     fields: dict[str, Any] = {"name": name.strip()}
     options = parse_options(text[len(name) :].split(",")[1:], text)
     if senses := [sense for sense in ("min", "max") if options.pop(sense, None)]:

@@ -64,7 +64,9 @@ def choice_text(policy: TablePolicy, state: int, step: int = 0) -> str:
     likeliest = sorted(chances, key=lambda pair: -chances[pair])
     if chances[likeliest[0]] > 0.995:
         return str(model.actions[model.action[likeliest[0]]])
-    return ", ".join(f"{model.actions[model.action[a]]} {chances[a]:.0%}" for a in likeliest[:4] if chances[a] > 0.005)
+    return ", ".join(
+        f"{model.actions[model.action[a]]} {chances[a]:.0%}" for a in likeliest[:4] if chances[a] > 0.005
+    )
 
 
 def policy_rows(policy: Policy, most: int) -> tuple[list[str], list[list[str]], str]:
@@ -101,7 +103,9 @@ def _by_budget(policy: TablePolicy, state: int) -> str:
         pairs = entries(policy, policy.rule(step))[1]
         used = np.zeros(model.n_pairs, bool)
         used[pairs[here[model.state[pairs]]]] = True
-        here = np.bincount(model.successor[np.repeat(used, np.diff(model.first_row))], minlength=len(here)) > 0
+        here = (
+            np.bincount(model.successor[np.repeat(used, np.diff(model.first_row))], minlength=len(here)) > 0
+        )
         step += 1
     if not here[state]:
         return "(never reached)"

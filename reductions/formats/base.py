@@ -80,7 +80,9 @@ def find_header(rows: Sequence[Sequence[str]], columns: tuple[str, ...]) -> tupl
 def no_header(source: str, header: Sequence[str], columns: tuple[str, ...]) -> InputError:
     missing = [role for role in columns if role not in roles(header)]
     seen = f"; its columns seem to be {listed(repr(name[:40]) for name in header)}" if any(header) else ""
-    return InputError(f"{source} has no column {' or '.join(missing)}{seen}. Name the columns {listed(columns)}")
+    return InputError(
+        f"{source} has no column {' or '.join(missing)}{seen}. Name the columns {listed(columns)}"
+    )
 
 
 def check_size(source: object, size: int, rows: int = 0) -> None:

@@ -53,7 +53,9 @@ class Cells:
         for role, columns in found.items():
             if len(columns) > 1:
                 names = " and ".join(repr(sheet.header[i]) for i in columns)
-                raise InputError(f"{sheet.source}: the columns {names} both mean {role}; rename or remove one")
+                raise InputError(
+                    f"{sheet.source}: the columns {names} both mean {role}; rename or remove one"
+                )
         self.role = {role: columns[0] for role, columns in found.items()}
         frame = sheet.frame.select(
             column if column.dtype.is_numeric() or column.dtype == pl.String else column.cast(pl.String)
@@ -99,7 +101,9 @@ class Cells:
             names = seen.cast(pl.String).str.strip_chars().to_list()
             physical = seen.to_physical().to_numpy()
             table = np.zeros(int(physical.max(initial=0)) + 1, np.int32)
-            table[physical] = [index.setdefault(unescape(n) if n[:1] == "'" else n, len(index)) for n in names]
+            table[physical] = [
+                index.setdefault(unescape(n) if n[:1] == "'" else n, len(index)) for n in names
+            ]
             codes.append(table.take(column.to_physical().to_numpy()))
         return list(index), codes
 
@@ -156,7 +160,11 @@ class Cells:
     def _bare(cells: Any) -> Any:
         """Without currency, per cent sign, and spaces or apostrophes between thousands."""
         text = cells.str.replace_all(CURRENCY, "").str.replace(r"%\s*$", "").str.replace_all("[−–]", "-")
-        text = text.str.strip_chars().str.replace(r"^\(\s*([\d.,][^()]*?)\s*\)$", "-$1").str.replace(r"^-\s+", "-")
+        text = (
+            text.str.strip_chars()
+            .str.replace(r"^\(\s*([\d.,][^()]*?)\s*\)$", "-$1")
+            .str.replace(r"^-\s+", "-")
+        )
         spaced = text.str.contains(r"^[-+]?\d{1,3}(?:[\s'’]\d{3})+(?:[.,]\d*)?$").fill_null(False)
         return text.str.replace_all(r"[\s'’]", "").zip_with(spaced, text)
 
@@ -185,4 +193,6 @@ class Cells:
                 f"{name} {text!r} could be a fraction or thousands; write it without a separator, or give "
                 "--format csv,decimal=comma or decimal=point"
             )
-        return f"{name} is {text[:40]!r}, not a number; correct it" if text else f"{name} is missing; fill it in"
+        return (
+            f"{name} is {text[:40]!r}, not a number; correct it" if text else f"{name} is missing; fill it in"
+        )

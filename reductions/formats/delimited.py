@@ -29,7 +29,9 @@ class Delimited(Format):
     """Text with commas, semicolons, tabs or bars between cells, perhaps gzipped."""
 
     name = "csv"
-    encoding: str | None = Field(default=None, description="by default UTF-8, UTF-16 or Windows-1252, as fits")
+    encoding: str | None = Field(
+        default=None, description="by default UTF-8, UTF-16 or Windows-1252, as fits"
+    )
     decimal: Literal["point", "comma"] | None = Field(
         default=None, description="the decimal mark, where a number such as 1,234 leaves it open"
     )
@@ -55,7 +57,9 @@ class Delimited(Format):
 
     def _utf8(self, data: bytes, path: Path) -> tuple[bytes, tuple[str, ...]]:
         if data[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"):
-            raise InputError(f"{path} is not text; give it the ending that it was saved with (.xlsx, .parquet)")
+            raise InputError(
+                f"{path} is not text; give it the ending that it was saved with (.xlsx, .parquet)"
+            )
         encoding = self.encoding or next((name for mark, name in MARKS if data.startswith(mark)), None)
         if encoding is None and data[:400].count(0) > len(data[:400]) / 4:
             encoding = "utf-16-le" if data[1:400:2].count(0) > data[:400:2].count(0) else "utf-16-be"
@@ -66,15 +70,21 @@ class Delimited(Format):
             except UnicodeDecodeError as error:
                 line = data.count(b"\n", 0, error.start) + 1
                 if re.search(rb"[\xc2-\xc5][\x80-\xbf]|\xef\xbb\xbf", data[: error.start]):
-                    raise InputError(f"{path}: line {line} is not UTF-8 like the rest; save it again") from None
+                    raise InputError(
+                        f"{path}: line {line} is not UTF-8 like the rest; save it again"
+                    ) from None
                 encoding = "cp1252"
-                notes = (f"{path} was read as Windows-1252; if labels look wrong, use --format csv,encoding=NAME.",)
+                notes = (
+                    f"{path} was read as Windows-1252; if labels look wrong, use --format csv,encoding=NAME.",
+                )
         try:
             data = data.decode(encoding).encode() if encoding else data
         except (ValueError, LookupError) as error:
             raise InputError(f"cannot decode {path} ({error}); give --format csv,encoding=NAME") from None
         if 0 in data:
-            raise InputError(f"{path}: line {data.count(10, 0, data.index(0)) + 1} has a NUL byte; save it as CSV")
+            raise InputError(
+                f"{path}: line {data.count(10, 0, data.index(0)) + 1} has a NUL byte; save it as CSV"
+            )
         return data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a"), notes
 
 
@@ -148,7 +158,9 @@ def _careful(text: str, at: int, width: int, separator: str, path: Path) -> Any:
                     f"line {line} has {len(row)} cells, and the header {width}; put quotes around a label or "
                     f"number that contains {separator!r}"
                 )
-            if reader.line_num + at + 1 > line and any(c.count(separator) >= width - 1 for c in row if "\n" in c):
+            if reader.line_num + at + 1 > line and any(
+                c.count(separator) >= width - 1 for c in row if "\n" in c
+            ):
                 faults.append(f"line {line} opens a quote that swallows the next rows; close it or remove it")
             if row and not (row[0].startswith("#") and len(row) < width):
                 rows.append(row[:width] + [""] * (width - len(row)))

@@ -42,7 +42,9 @@ def entries(policy: TablePolicy, rule: Rule) -> tuple[Ints, Ints, Floats]:
 
 def write_policy(policy: TablePolicy, path: str | os.PathLike[str]) -> None:
     model, grid, timed, random = policy.model, policy.grid, not policy.stationary, policy.random
-    states, actions = (np.array([escape(x) for x in labels], object) for labels in (model.states, model.actions))
+    states, actions = (
+        np.array([escape(x) for x in labels], object) for labels in (model.states, model.actions)
+    )
     header = [*["step"] * timed, *["budget"] * bool(grid), "state", "action", *["probability"] * random]
     first: list[Any] = []
     if grid:
@@ -74,7 +76,9 @@ def read_policy(sheet: Sheet, model: Tabular) -> TablePolicy:
     pair = _pairs(cells, model)
     step = _numbers(cells, named.get("step"), 0.0)
     chance = _numbers(cells, cells.role.get("probability"), 1.0)
-    _demand(cells, (step == np.rint(step)) & (step >= 0) & (step < limits.HORIZON), "steps count 0, 1, 2, ...")
+    _demand(
+        cells, (step == np.rint(step)) & (step >= 0) & (step < limits.HORIZON), "steps count 0, 1, 2, ..."
+    )
     _demand(cells, chance >= 0, "a probability cannot be negative")
     grid, index = None, np.zeros(len(pair), np.int64)
     if "budget" in named:
@@ -132,20 +136,28 @@ def _pairs(cells: Cells, model: Tabular) -> Ints:
 
 def _grid(cells: Cells, named: dict[str, int], model: Tabular) -> Grid:
     if missing := [name for name in GRID_COLUMNS if name not in named or cells.blank(named[name]).all()]:
-        raise InputError(f"{cells.source} has budgets but no {listed(missing)}; keep the cells that solve wrote")
+        raise InputError(
+            f"{cells.source} has budgets but no {listed(missing)}; keep the cells that solve wrote"
+        )
     row = int(cells.blank(named["sense"]).argmin())
     start, width, discount = (float(cells.numbers(named[name])[0][row]) for name in GRID_COLUMNS[:3])
     reward, sense = (unescape(cells.text(named[name], row)) for name in GRID_COLUMNS[3:])
     if reward not in model.rewards:
         raise InputError(f"{cells.source}, {cells.line(row)}: {unknown('objective', reward, model.rewards)}")
     size = max(map(abs, model.reward_range(reward)))
-    if not (abs(start) < 1e200 and size / 2**52 < width < 1e200 and 0 <= discount <= 1 and sense in ("max", "min")):
-        raise InputError(f"{cells.source}, {cells.line(row)}: {listed(GRID_COLUMNS)} are not as solve wrote them")
+    if not (
+        abs(start) < 1e200 and size / 2**52 < width < 1e200 and 0 <= discount <= 1 and sense in ("max", "min")
+    ):
+        raise InputError(
+            f"{cells.source}, {cells.line(row)}: {listed(GRID_COLUMNS)} are not as solve wrote them"
+        )
     sign = 1 if sense == "max" else -1
     return Grid(reward, sign, width, sign * start, discount)
 
 
-def _rule(cells: Cells, model: Tabular, rows: Ints, pair: Ints, index: Ints, chance: Floats, where: str) -> Rule:
+def _rule(
+    cells: Cells, model: Tabular, rows: Ints, pair: Ints, index: Ints, chance: Floats, where: str
+) -> Rule:
     state = model.state[pair]
     absent = np.setdiff1d(np.arange(model.n_states), state)
     if len(open_ := absent[np.diff(model.first_pair)[absent] > 1]):
@@ -155,8 +167,15 @@ def _rule(cells: Cells, model: Tabular, rows: Ints, pair: Ints, index: Ints, cha
     run = np.cumsum(new) - 1
     totals = np.bincount(run, chance)
     if len(wrong := np.flatnonzero(new)[np.abs(totals - 1) > 1e-6]):
-        why = "its probabilities must sum to 1" if "probability" in cells.role else "it has several rows; keep one"
-        faults = [f"{cells.line(int(rows[i]))}: state {model.states[state[i]]!r}{where}: {why}" for i in wrong[:SHOWN]]
+        why = (
+            "its probabilities must sum to 1"
+            if "probability" in cells.role
+            else "it has several rows; keep one"
+        )
+        faults = [
+            f"{cells.line(int(rows[i]))}: state {model.states[state[i]]!r}{where}: {why}"
+            for i in wrong[:SHOWN]
+        ]
         raise refuse(cells.source, faults, len(wrong))
     at = np.searchsorted(state[new], absent)
     owner, begin = np.insert(state[new], at, absent), np.insert(index[new], at, 0)

@@ -7,13 +7,12 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import InputError, listed
-from ..models.rows import Outcomes, pack
+from ..models.rows import END, Outcomes, end_episodes, pack
 from ..models.tabular import Tabular
 from .base import Sheet, plain
 from .cells import Cells
 
 TABLE_COLUMNS = ("state", "action", "next_state")
-END = "(end)"
 REMARKS = ("note", "notes", "comment", "comments", "description", "remark", "remarks", "source")
 REFUSED = {
     "idoutcome": "holds several models in one file; keep the rows of one, or average them",
@@ -31,7 +30,11 @@ def read_table(sheet: Sheet, normalize: bool = False) -> Tabular:
     actions, (action,) = cells.labels(role["action"])
     o = Outcomes(cells.source, states, actions, state, action, successor, np.ones(0), {}, line=cells.line)
     ended = _flag(cells, o, "terminated")
-    for name, labels, codes in [("state", states, state), ("action", actions, action), ("next_state", states, successor)]:
+    for name, labels, codes in [
+        ("state", states, state),
+        ("action", actions, action),
+        ("next_state", states, successor),
+    ]:
         if "" in labels:
             blank = (codes == labels.index("")) & ~(ended & (name == "next_state"))
             o.flag(blank, lambda _, name=name: f"{name} is missing; fill it in")  # type: ignore[misc]
@@ -66,7 +69,9 @@ def _check_columns(cells: Cells) -> None:
             )
 
 
-def _number(cells: Cells, o: Outcomes, column: int, parsed: tuple[Floats, Bools | None] | None = None) -> Floats:
+def _number(
+    cells: Cells, o: Outcomes, column: int, parsed: tuple[Floats, Bools | None] | None = None
+) -> Floats:
     values, unclear = parsed or cells.numbers(column)
     if np.isnan(values.min()):
         o.flag(np.isnan(values), lambda i: cells.why_not_number(column, i, unclear))
@@ -124,7 +129,9 @@ def _law(cells: Cells, o: Outcomes) -> None:
                 share = o.weight / _by_pair(o, o.weight)
             o.flag(
                 np.abs(share - listed_law) > 0.0051,
-                lambda i: f"the counts give probability {share[i]:.4g}, not {listed_law[i]:.4g}; keep one column",
+                lambda i: (
+                    f"the counts give probability {share[i]:.4g}, not {listed_law[i]:.4g}; keep one column"
+                ),
             )
     elif listed_law is not None:
         o.weight = listed_law
@@ -146,15 +153,25 @@ def _between(o: Outcomes, low: Floats, high: Floats) -> Floats:
         law = low + (high - low) * np.clip(np.nan_to_num((1 - least) / (most - least)), 0, 1)
     rows = np.flatnonzero(empty)
     heads = rows[np.unique(np.column_stack([o.state[rows], o.action[rows]]), axis=0, return_index=True)[1]]
-    o.flag(heads, lambda i: f"the bounds sum to {least[i]:.7g} and {most[i]:.7g}; widen them to let a sum of 1 in")
+    o.flag(
+        heads,
+        lambda i: f"the bounds sum to {least[i]:.7g} and {most[i]:.7g}; widen them to let a sum of 1 in",
+    )
     return np.where(empty, np.nan, law)
 
 
 def _check_log(cells: Cells, o: Outcomes) -> None:
     """A table whose probability column has another name must not pass for a log."""
     for name, values in o.rewards.items():
-        alike = get_close_matches(plain(name), ["probability", "frequency"], cutoff=0.75) or "prob" in plain(name)
-        if not alike and plain(name) not in ("reward", "cost") and values.min() >= 0 and 0 < values.max() <= 1:
+        alike = get_close_matches(plain(name), ["probability", "frequency"], cutoff=0.75) or "prob" in plain(
+            name
+        )
+        if (
+            not alike
+            and plain(name) not in ("reward", "cost")
+            and values.min() >= 0
+            and 0 < values.max() <= 1
+        ):
             alike = values.min() < 1 and bool(np.all(np.abs(_by_pair(o, values) - 1) < 0.02))
         if alike:
             raise InputError(
@@ -176,24 +193,14 @@ def _start(cells: Cells, o: Outcomes, last: Bools, notes: list[str]) -> Ints:
     return start
 
 
-def end_episodes(o: Outcomes, ended: Bools) -> Ints:
-    """Send the outcomes that end an episode to a state with no rows. Returns the other such states."""
-    going = np.bincount(o.state, minlength=len(o.states)) > 0
-    passed = np.bincount(o.successor[~ended], minlength=len(o.states)) > 0
-    reached = np.bincount(o.successor[ended], minlength=len(o.states)) > 0
-    if (moved := ended & going[o.successor]).any():
-        label = END
-        while label in o.states:
-            label = f"({label})"
-        o.successor = np.where(moved, len(o.states), o.successor)
-        o.states = [*o.states, label]
-    return np.flatnonzero(passed & ~going & ~reached)
-
-
 def _ends(model: Tabular, o: Outcomes) -> list[str]:
     stopped = [] if model.unexplored is None else model.unexplored.tolist()
-    ends = [s for s in np.setdiff1d(np.flatnonzero(model.terminal), stopped) if model.states[s] not in (END, "")]
-    if ends and {str(model.states[s]).removesuffix(".0") for s in ends if str(model.states[s]).endswith(".0")} & set(model.states):
+    ends = [
+        s for s in np.setdiff1d(np.flatnonzero(model.terminal), stopped) if model.states[s] not in (END, "")
+    ]
+    if ends and {
+        str(model.states[s]).removesuffix(".0") for s in ends if str(model.states[s]).endswith(".0")
+    } & set(model.states):
         slip = next(model.states[s] for s in ends if str(model.states[s]).endswith(".0"))
         raise InputError(f"{o.source}: next_state {slip!r} has a .0 that its state lacks; write labels alike")
     notes = []

@@ -22,7 +22,9 @@ class Excel(Format):
         try:
             import fastexcel
         except ImportError:
-            raise InputError(f"reading {path} needs fastexcel: pip install fastexcel, or save it as CSV") from None
+            raise InputError(
+                f"reading {path} needs fastexcel: pip install fastexcel, or save it as CSV"
+            ) from None
         check_size(path, path.stat().st_size)
         try:
             if zipfile.is_zipfile(path):
@@ -32,7 +34,9 @@ class Excel(Format):
             name, at, header = self._locate(book, path, columns)
             # As text, numbers keep only some digits; so take each cell as a number too, where it is one.
             options: dict[str, Any] = {"header_row": None, "skip_rows": at + 1, "schema_sample_rows": None}
-            texts, numbers = (book.load_sheet(name, dtypes=t, **options).to_polars() for t in ("string", "float"))
+            texts, numbers = (
+                book.load_sheet(name, dtypes=t, **options).to_polars() for t in ("string", "float")
+            )
         except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is not a readable workbook ({error}); save it again") from None
         frame = texts.with_columns(_exact(text, number) for text, number in zip(texts, numbers, strict=True))
@@ -52,7 +56,9 @@ class Excel(Format):
             raise no_header(str(path), max(found)[3] if found else [], columns)
         if len(whole) > 1:
             names = listed(repr(name) for name, _, _ in whole)
-            raise InputError(f"{path} has a table on each of the sheets {names}; choose: --format xlsx,sheet=NAME")
+            raise InputError(
+                f"{path} has a table on each of the sheets {names}; choose: --format xlsx,sheet=NAME"
+            )
         return whole[0]
 
 
@@ -81,7 +87,9 @@ class Parquet(Format):
             rows = table.select(pl.len()).collect().item()
             check_size(path, 0, rows)
             if rows > 10_000:
-                check_size(f"{path}, unpacked,", table.head(10_000).collect().estimated_size() * rows // 10_000)
+                check_size(
+                    f"{path}, unpacked,", table.head(10_000).collect().estimated_size() * rows // 10_000
+                )
             return from_frame(table.collect(), str(path))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(f"{path} is not a readable Parquet file ({error}); write it again") from None
@@ -119,4 +127,6 @@ def _series(name: str, values: Any) -> Any:
     if cells.dtype.kind in "fiub" and cells.ndim == 1:
         return pl.Series(name, cells).fill_nan(None) if cells.dtype.kind == "f" else pl.Series(name, cells)
     missing = values.isna() if hasattr(values, "isna") else [cell is None for cell in cells]
-    return pl.Series(name, [None if gone else str(c) for c, gone in zip(cells, missing, strict=True)], pl.String)
+    return pl.Series(
+        name, [None if gone else str(c) for c, gone in zip(cells, missing, strict=True)], pl.String
+    )

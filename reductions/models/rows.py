@@ -11,6 +11,7 @@ from ..arrays import Array, Bools, Floats, Ints, offsets, owners, per_segment
 from ..errors import SHOWN, InputError, refuse
 
 ROUNDING = 1e-6  # row sums this near 1 are rescaled in silence
+END = "(end)"  # where an episode goes when it ends in a state that otherwise has rows
 NORMALIZE = 0.02  # and with `normalize`, those this near, with a note
 
 
@@ -99,6 +100,20 @@ def pack(outcomes: Outcomes, normalize: bool = False, checked: bool = False) -> 
     }
 
 
+def end_episodes(o: Outcomes, ended: Bools) -> Ints:
+    """Send the outcomes that end an episode to a state with no rows. Returns the other such states."""
+    going = np.bincount(o.state, minlength=len(o.states)) > 0
+    passed = np.bincount(o.successor[~ended], minlength=len(o.states)) > 0
+    reached = np.bincount(o.successor[ended], minlength=len(o.states)) > 0
+    if (moved := ended & going[o.successor]).any():
+        label = END
+        while label in o.states:
+            label = f"({label})"
+        o.successor = np.where(moved, len(o.states), o.successor)
+        o.states = [*o.states, label]
+    return np.flatnonzero(passed & ~going & ~reached)
+
+
 def compact(reward: Floats, first: Ints) -> Floats:
     """One reward for each pair, if no pair's reward varies by outcome."""
     changes = reward[1:] != reward[:-1]
@@ -109,7 +124,7 @@ def compact(reward: Floats, first: Ints) -> Floats:
 def _check_numbers(o: Outcomes, checked: bool) -> None:
     kind = "count" if o.counted else "probability"
     for name, values in [(kind, o.weight), *o.rewards.items()]:
-        if -limits.MAGNITUDE <= values.min() and values.max() <= limits.MAGNITUDE:
+        if values.min() >= -limits.MAGNITUDE and values.max() <= limits.MAGNITUDE:
             continue
 
         def why(i: int, name: str = name, values: Floats = values) -> str:

@@ -1,7 +1,7 @@
 """The sparse tabular model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -33,12 +33,14 @@ class Tabular:
     coordinates: Floats | None = None  # (states, dimensions)
     counts: Floats | None = None  # for each pair, how many transitions were logged
     intervals: Floats | None = None  # (rows, 2): bounds on each probability
-    features: Floats | None = None  # (pairs, dimensions): a feature map that learners may use
+    given: Mapping[str, Any] = field(default_factory=dict)  # what learners may know, such as "features"
     unexplored: Ints | None = None  # states where a log stops: absorbing, at the worst reward and not at 0
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        types: dict[str, Any] = dict.fromkeys(["first_pair", "first_row", "successor", "unexplored"], np.uint32)
+        types: dict[str, Any] = dict.fromkeys(
+            ["first_pair", "first_row", "successor", "unexplored"], np.uint32
+        )
         types["action"] = np.int32
         for name, value in list(vars(self).items()):
             if isinstance(value, np.ndarray):
@@ -78,6 +80,14 @@ class Tabular:
     @cached_property
     def terminal(self) -> Bools:
         return np.asarray(self.action[self.first_pair[:-1]] < 0)
+
+    @cached_property
+    def ends(self) -> Bools:
+        """The terminal states that are known to be an end."""
+        ends = self.terminal.copy()
+        if self.unexplored is not None:
+            ends[self.unexplored] = False
+        return ends
 
     @cached_property
     def longest(self) -> int:

@@ -82,8 +82,12 @@ class Explicit:
             start=start,
         )
         allowed = Allowed([np.append(part["allowed"], True)[:, None]]) if task.allowed else None
-        plain = Task(table, Finite(horizon=task.horizon), (Goal({"payoff": 1}),), task.uncertainty, None, allowed)
-        plain.memo[Support.key(plain)] = support.copied(table, np.append(part["pair"], 0), np.append(part["row"], 0))
+        plain = Task(
+            table, Finite(horizon=task.horizon), (Goal({"payoff": 1}),), task.uncertainty, None, allowed
+        )
+        plain.memo[Support.key(plain)] = support.copied(
+            table, np.append(part["pair"], 0), np.append(part["row"], 0)
+        )
         return plain
 
     def rules(self, tables: list[Array]) -> list[Rule]:

@@ -52,7 +52,9 @@ def _robust(task: Task, run: Run, policy: TablePolicy, risk: UtilityRisk, reach:
         found = []
         for index in range(budget.first, budget.last + 1):
             moved = replace(grid, origin=budget.grid.budgets(index) - own * grid.width)
-            found.append(staged.evaluate(augmented(task, Budget(moved, risk, own, own)), run, policy).bounds[0])
+            found.append(
+                staged.evaluate(augmented(task, Budget(moved, risk, own, own)), run, policy).bounds[0]
+            )
         ends = ([each.lower for each in found], [each.upper for each in found])
         return Answer(policy, (max(found, key=lambda each: each.lower),), starts=ends)  # type: ignore[arg-type]
 

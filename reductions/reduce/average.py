@@ -12,6 +12,7 @@ from ..arrays import span
 from ..bellman import proof
 from ..bellman.mdp import MDP
 from ..errors import InputError
+from ..learning.estimation import span_guess
 from ..policy import TablePolicy
 from ..problem import Average, Discounted
 from ..solver import Oracle, Reduction, Solver
@@ -44,6 +45,8 @@ class AverageToDiscounted(Reduction):
         return replace(task, criterion=Discounted(discount=0.99))
 
     def solve(self, task: Task, inner: Solver, run: Run) -> Answer:
+        if inner.oracle.learns:
+            return self._learn(task, inner, run)
         mdp, hardy = MDP(task, run), inner.oracle.any_discount
         low, high = task.reward_range
         tolerance = task.target(max(low, -high, 0.0), run.tolerance)
@@ -77,6 +80,15 @@ class AverageToDiscounted(Reduction):
             if not hardy and leak < 1e-4 and bounds.gap > 100 * leak * (high - low) * task.table.n_states:
                 break  # the gap does not follow the discount down, and each round costs ten times more
         return self._conclude(mdp, best, upper, span(warm))
+
+    def _learn(self, task: Task, inner: Solver, run: Run) -> Answer:
+        """One discount, 1 - error / span. Samples cannot reach 1e-6, so the error is 2% of the rewards' range."""
+        low, high = task.reward_range
+        bound = self.span or span_guess(task, run)
+        leak = min(max((run.tol or 0.02) * (high - low or 1.0) / bound, 1e-6 if self.span else 0.005), 0.1)
+        answer = inner.solve(replace(task, criterion=Discounted(discount=1 - leak)), run)
+        source = "the given span" if self.span else "a span that is only an estimate, from random actions,"
+        return answer.noting(f"Learned at discount {1 - leak:.6g}, from {source} of {bound:.3g}.")
 
     def _conclude(self, mdp: MDP, best: Answer, upper: float, measured: float) -> Answer:
         assert isinstance(best.policy, TablePolicy) and best.values is not None

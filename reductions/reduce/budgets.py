@@ -38,7 +38,9 @@ class Found:
     def promising(self, margin: float) -> tuple[float, float]:
         """The range of the budgets at which F may be within `margin` of the best."""
         near = np.flatnonzero(self.ceilings >= self.answer.bounds[0].lower - margin)
-        return (self.budgets[near[0]], self.budgets[near[-1] + 1]) if len(near) else tuple(self.budgets[[0, -1]])  # type: ignore[return-value]
+        return (
+            (self.budgets[near[0]], self.budgets[near[-1] + 1]) if len(near) else tuple(self.budgets[[0, -1]])
+        )  # type: ignore[return-value]
 
 
 def search(

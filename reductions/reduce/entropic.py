@@ -14,7 +14,9 @@ def averse(task: Task, aversion: float) -> Task:
     return replace(task, goals=(replace(task.goal, risk=None, aversion=aversion), *task.goals[1:]))
 
 
-def best_aversion(task: Task, level: float, solve: Callable[[Task], Answer], run: Run, tol: float) -> tuple[float, float]:
+def best_aversion(
+    task: Task, level: float, solve: Callable[[Task], Answer], run: Run, tol: float
+) -> tuple[float, float]:
     """The aversion b that about maximises entropic(b) + log(level) / b, and a bound on the supremum.
 
     That is not unimodal, and may rise all the way to b = inf. But entropic(b) never rises, so on [b0, b1] it
@@ -28,7 +30,9 @@ def best_aversion(task: Task, level: float, solve: Callable[[Task], Answer], run
     best = Bounds(-math.inf, 0.0, math.inf)
     # Past this scale the price alone exceeds the whole range of returns.
     widest = max(2 * (high - low) * task.duration, task.target(mean.value, tol) / 4) / price
-    intervals = [(-mean.upper, 0.0, widest, mean.upper)]  # -bound, scales, entropic at the larger scale or above
+    intervals = [
+        (-mean.upper, 0.0, widest, mean.upper)
+    ]  # -bound, scales, entropic at the larger scale or above
     aversion = 1 / widest
     for count in range(MOST_SOLVES):
         bound, near, far, ceiling = intervals[0]

@@ -14,8 +14,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pydantic import Field
+
 from ..bellman.evaluation import evaluate_policy, near_best
 from ..errors import InputError
+from ..learning.interval import IntervalRule
+from ..learning.lae import StagedRule
+from ..learning.rule import Rule
+from ..learning.setting import episodes_of, scales
 from ..problem import Discounted, Finite
 from ..solver import Oracle, Reduction, Solver
 from ..task import Allowed, Answer, Bounds, Goal, Run, Task
@@ -29,17 +35,37 @@ class Lexicographic(Reduction):
 
     name = "lexicographic"
     removes = "a second objective"
+    trade_off: float | None = Field(
+        default=None,
+        ge=0,
+        le=1e6,
+        description="for learners: the most that an action's Q gains on a later objective per unit lost on an "
+        "earlier one, with each reward scaled to at most 1. It selects the staged rule over the interval rule",
+    )
 
     def applies(self, task: Task) -> bool:
         return len(task.goals) > 1 and task.rule is None
 
     def outline(self, task: Task, oracle: Oracle) -> Task:
         if task.goal.risk:
-            raise InputError("actions are good for a risk only given the budget; put oce before lexicographic")
-        return task.only(task.goal)
+            raise InputError(
+                "actions are good for a risk only given the budget; put oce before lexicographic"
+            )
+        if self.trade_off is not None and not oracle.learns:
+            raise InputError(f"trade_off is for learners, and {oracle.name} plans; leave it out")
+        if self.trade_off is not None and any(goal.slack for goal in task.goals):
+            raise InputError("the staged rule takes no slack; leave out trade_off or the slack")
+        return replace(task, rule=Rule()) if oracle.learns else task.only(task.goal)
 
     def solve(self, task: Task, inner: Solver, run: Run) -> Answer:
-        return _Elimination(task, inner, run).solve()
+        if not inner.oracle.learns:
+            return _Elimination(task, inner, run).solve()
+        if self.trade_off is not None:
+            return inner.solve(
+                replace(task, rule=StagedRule(self.trade_off, episodes_of(inner.oracle, run))), run
+            )
+        slacks = [goal.slack / task.duration for goal in task.goals] / scales(task)
+        return inner.solve(replace(task, rule=IntervalRule(tuple(slacks))), run)
 
 
 @dataclass(frozen=True)
@@ -101,7 +127,9 @@ class _Elimination:
     def _margins(self, earlier: _Candidate, slack: float) -> list[_Candidate]:
         """Bisect, from the margin that is safe at every step at once up to one that keeps everything."""
         low, high = earlier.task.reward_range
-        duration = self.task.duration if self.task.horizon or self.task.discount < 1 else self.task.table.n_states
+        duration = (
+            self.task.duration if self.task.horizon or self.task.discount < 1 else self.task.table.n_states
+        )
         narrow, wide, fair = slack / duration / 2, max(2 * (high - low) * duration, 2 * slack), []
         for _ in range(MARGINS):
             if self.run.expired:
@@ -155,7 +183,10 @@ class _Elimination:
     def _fair(self, candidate: _Candidate) -> bool:
         """Whether it keeps within the slack of every settled goal."""
         return all(
-            min(own.lower - best.lower, own.value - best.value) >= -goal.slack - self._tolerance(goal, best) / 100 - 2 * min(own.gap, self._tolerance(goal, best) / 8)
+            min(own.lower - best.lower, own.value - best.value)
+            >= -goal.slack
+            - self._tolerance(goal, best) / 100
+            - 2 * min(own.gap, self._tolerance(goal, best) / 8)
             for own, best, goal in zip(candidate.gets, self.best, self.task.goals, strict=False)
         )
 
@@ -168,4 +199,6 @@ def _mixed(goals: Sequence[Goal], factors: Sequence[float]) -> Goal:
     for goal, factor in zip(goals, factors, strict=True):
         for name, weight in goal.weights.items():
             weights[name] = weights.get(name, 0.0) + factor * weight
-    return Goal(weights, utility=sum(factor * goal.utility for goal, factor in zip(goals, factors, strict=True)))
+    return Goal(
+        weights, utility=sum(factor * goal.utility for goal, factor in zip(goals, factors, strict=True))
+    )

@@ -13,6 +13,7 @@ from ..bellman import rounding, staged
 from ..bellman.evaluation import cut
 from ..bellman.windows import windows
 from ..errors import InputError
+from ..learning.setting import episodes_of
 from ..planner import explicit
 from ..policy import Grid
 from ..problem import Finite
@@ -21,6 +22,7 @@ from ..solver import Oracle, Reduction, Solver
 from ..task import EXACT, ROUNDED, Answer, Budget, OutOfTime, Run, Task
 from . import entropic
 from .appraisal import appraise
+from .bins import with_budget
 from .budgets import Found, Shape, search
 from .lifting import augmented, lifted, rounding_effect
 
@@ -44,12 +46,16 @@ class OCE(Reduction):
                 "pick the budget; use the planner, or support=nominal"
             )
         if oracle.learns and not isinstance(task.goal.risk, UtilityRisk):
-            raise InputError(f"{task.goal.risk} has no single utility to learn; use cvar or entropic, or a planner")
+            raise InputError(
+                f"{task.goal.risk} has no single utility to learn; use cvar or entropic, or a planner"
+            )
         finite = replace(task, criterion=Finite(horizon=task.horizon or 2, discount=task.discount))
         return augmented(finite, Budget(Grid("", 1, 1.0), MeanCVaR(level=1), 0, 0))
 
     def solve(self, task: Task, inner: Solver, run: Run) -> Answer:
         risk = task.goal.risk
+        if inner.oracle.learns and isinstance(risk, UtilityRisk):
+            return inner.solve(with_budget(task, risk, episodes_of(inner.oracle, run)), run)
         if isinstance(risk, Entropic | EVaR):
             return _entropic(task, risk, inner, run)
         assert isinstance(risk, UtilityRisk)
@@ -64,7 +70,9 @@ def _entropic(task: Task, risk: Entropic | EVaR, inner: Solver, run: Run) -> Ans
         # The search for the aversion is the proof of the upper bound, so the host's own induction does it.
         solve = inner.solve if inner.oracle.augments else staged.optimise
         hurried = replace(run, deadline=math.inf)
-        aversion, upper = entropic.best_aversion(finite, risk.level, lambda t: solve(t, hurried), run, run.tol or tol)
+        aversion, upper = entropic.best_aversion(
+            finite, risk.level, lambda t: solve(t, hurried), run, run.tol or tol
+        )
         exact, price = exact and not aversion, -math.log(risk.level) / aversion if aversion else 0.0
     else:
         aversion = risk.aversion
@@ -89,8 +97,7 @@ class _Utility:
         low, high = task.reward_range
         self.spread = (high - low) * task.duration
         self.lattice = rounding.task_lattice(task)
-        if not isinstance(risk, Entropic):
-            check_utility(risk, self.spread)
+        check_utility(risk, self.spread)
 
     def solve(self) -> Answer:
         task, run = self.task, self.run
@@ -114,7 +121,9 @@ class _Utility:
             if best and limited and grid.width > 0.7 * best[1].width:
                 return self._finish(*best[2]).noting(MEMORY_NOTE.format(run.memory / 1e9))
             try:
-                answer, found = self._on_grid(finite, grid, window, tails, abandon=best is not None, alone=True)
+                answer, found = self._on_grid(
+                    finite, grid, window, tails, abandon=best is not None, alone=True
+                )
             except OutOfTime:
                 assert best
                 return self._finish(*best[2])
@@ -122,7 +131,11 @@ class _Utility:
             target = task.target(max(bounds.lower, -bounds.upper, 0.0), tol)
             if once or bounds.gap <= target or run.expired or limited or grid.width == self.lattice:
                 answer = self._finish(*best[2])
-                return answer.noting(MEMORY_NOTE.format(run.memory / 1e9)) if limited and bounds.gap > target else answer
+                return (
+                    answer.noting(MEMORY_NOTE.format(run.memory / 1e9))
+                    if limited and bounds.gap > target
+                    else answer
+                )
             # The true best budget is among those that this grid cannot rule out.
             margin = 2 * bounds.gap + task.goal.slack
             low, high = found.promising(margin)
@@ -154,7 +167,10 @@ class _Utility:
         tol = EXACT if sharp else ROUNDED
         # Where one coset holds every best budget, the later objectives can choose among those that tie.
         exact = sharp and shape.on_grid and not alone
-        searched, share = finite if exact else finite.only(finite.goal), 0.9 if grid.width == self.lattice else 0.1
+        searched, share = (
+            finite if exact else finite.only(finite.goal),
+            0.9 if grid.width == self.lattice else 0.1,
+        )
 
         def target(value: float) -> float:
             least = 0.0 if grid.width == self.lattice else grid.width
@@ -172,20 +188,26 @@ class _Utility:
         answer = self._lift(finite, found, found.answer, tails, exact)
         return (answer if exact or alone else self._finish(finite, found, tails, answer)), found
 
-    def _lift(self, finite: Task, found: Found, answer: Answer, tails: list[tuple[float, float]], exact: bool) -> Answer:
+    def _lift(
+        self, finite: Task, found: Found, answer: Answer, tails: list[tuple[float, float]], exact: bool
+    ) -> Answer:
         grid = found.budget.grid
         least, greatest = rounding.rounding_error(finite, grid)
         least, greatest = (least + tails[0][0], greatest + tails[0][1]) if tails else (least, greatest)
         effect = rounding_effect(self.risk, self.spread + greatest - least, least, greatest)
         bounds = replace(answer.bounds[0], upper=found.answer.bounds[0].upper).widened(*effect)
-        return lifted(replace(answer, tol=found.answer.tol), bounds, tails and [(0.0, 0.0), *tails[1:]], exact)
+        return lifted(
+            replace(answer, tol=found.answer.tol), bounds, tails and [(0.0, 0.0), *tails[1:]], exact
+        )
 
     def from_budget(self, budget: float) -> Answer:
         """The inner solver's policy from one start budget, with no claim about the first objective."""
         task = self.task
         width = self.lattice or rounding.width_for(task, task.target(budget, self.run.tol or ROUNDED) / 2)
         grid = self._affordable(task, width, (budget, budget))[0]
-        answer = self.inner.solve(augmented(task, Budget(replace(grid, origin=budget), self.risk, 0, 0)), self.run)
+        answer = self.inner.solve(
+            augmented(task, Budget(replace(grid, origin=budget), self.risk, 0, 0)), self.run
+        )
         return replace(answer, tol=EXACT if grid.width == self.lattice else ROUNDED)
 
     def _indices(self, finite: Task, grid: Grid, window: tuple[float, float] | None) -> tuple[int, int]:
@@ -195,7 +217,9 @@ class _Utility:
         low, high = math.floor(window[0] / grid.width), math.ceil(window[1] / grid.width)
         return min(max(low, first), last), max(min(high, last), first)
 
-    def _fits(self, finite: Task, grid: Grid, window: tuple[float, float] | None, work: float = math.inf) -> bool:
+    def _fits(
+        self, finite: Task, grid: Grid, window: tuple[float, float] | None, work: float = math.inf
+    ) -> bool:
         if max(map(abs, finite.reward_range)) * finite.duration > 2**52 * grid.width:
             return False
         budget = Budget(grid, self.risk, *self._indices(finite, grid, window))
@@ -203,10 +227,14 @@ class _Utility:
         needed = staged.memory(finite, spans, 4 * (len(finite.goals) > 1))
         if not self.inner.oracle.augments:
             needed += explicit.memory(finite, spans)
-        effort = spans.widths.sum(dtype=float) * len(finite.table.successor) * (30 if finite.uncertainty else 1)
+        effort = (
+            spans.widths.sum(dtype=float) * len(finite.table.successor) * (30 if finite.uncertainty else 1)
+        )
         return bool(needed <= self.run.memory and effort <= work)
 
-    def _affordable(self, finite: Task, width: float, window: tuple[float, float] | None) -> tuple[Grid, bool]:
+    def _affordable(
+        self, finite: Task, width: float, window: tuple[float, float] | None
+    ) -> tuple[Grid, bool]:
         """This grid or, if it would pass the memory limit, the finest that does not."""
         for attempt in range(400):
             if self._fits(finite, grid := rounding.grid_of(finite, width), window):

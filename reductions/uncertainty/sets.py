@@ -31,7 +31,9 @@ class Uncertainty(Component):
         description="the set's size: a number or, from Python, an array with a number for each pair "
         "(flat, or states by actions) or a mapping from (state, action)",
     )
-    column: str | None = Field(default=None, description="a column of the table that holds each pair's radius")
+    column: str | None = Field(
+        default=None, description="a column of the table that holds each pair's radius"
+    )
 
     @field_validator("radius")
     @classmethod

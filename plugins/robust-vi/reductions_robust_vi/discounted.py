@@ -12,7 +12,10 @@ class RobustVI(Planner):
     sets = ("any",)
 
     damping: float = Field(
-        default=0.1, ge=0, lt=1, description="the share of the old values kept; above 0, periodic chains settle"
+        default=0.1,
+        ge=0,
+        lt=1,
+        description="the share of the old values kept; above 0, periodic chains settle",
     )
     sweeps: int = Field(default=100_000, ge=1, description="the most sweeps for one discounted problem")
 

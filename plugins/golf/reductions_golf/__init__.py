@@ -1,0 +1,3 @@
+"""GOLF: optimism over a class of value functions."""
+
+API = 1

@@ -1,0 +1,3 @@
+"""LSVI-UCB and lexicographic linear RL."""
+
+API = 1

@@ -1,0 +1,3 @@
+"""REINFORCE and PPO, in JAX."""
+
+API = 1

@@ -1,0 +1,3 @@
+"""Natural policy gradient, from samples and exact."""
+
+API = 1

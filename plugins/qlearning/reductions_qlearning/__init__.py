@@ -1,0 +1,3 @@
+"""Q-learning, for one objective or several in order."""
+
+API = 1

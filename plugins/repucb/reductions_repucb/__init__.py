@@ -1,0 +1,3 @@
+"""Rep-UCB: representation learning with an elliptical bonus."""
+
+API = 1

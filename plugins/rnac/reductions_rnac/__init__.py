@@ -1,0 +1,3 @@
+"""Robust natural actor-critic."""
+
+API = 1

@@ -1,0 +1,3 @@
+"""UCB-VI, with Hoeffding and Bernstein bonuses."""
+
+API = 1

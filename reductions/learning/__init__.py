@@ -1,0 +1,1 @@
+"""Learning from samples: the learners' interface, and the one episode loop."""

@@ -1,0 +1,195 @@
+"""What a learner is given, and what it must offer. It never sees a probability of the model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from ..arrays import Array, Bools, Floats, Ints
+from ..errors import InputError
+from ..models.tabular import Tabular
+from ..policy import Grid
+from ..solver import Oracle
+from ..task import Task
+from .rule import Rule
+
+# How to act, in one of two forms.
+#  - A table of actions (integers), or of probabilities (floats, with one more axis, the actions). Its axes
+#    are (states), (steps, states) or, for a learner that takes budgets, (steps, states, budgets).
+#  - A function of (step, observations, budgets), for n at once. It returns n actions or, where actions are
+#    discrete, perhaps (n, actions) probabilities, from which the host draws.
+Behaviour: TypeAlias = Array | Callable[[int, Array, Ints], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Budgets:
+    """The budget's known rule. Budgets are numbered 0 to n - 1, and each step lowers the number by a shift.
+
+    The first objective then pays nothing on the way, and `payoff[budget]` when the episode ends.
+    """
+
+    payoff: Floats  # u(-budget), scaled into [-1, 1]
+    starts: Ints  # the budgets that an episode may start with
+    grid: Grid
+    low: int  # the grid's index of budget 0
+    scale: float  # V_max: `payoff` times this is in the user's units
+
+    @property
+    def n(self) -> int:
+        return len(self.payoff)
+
+    def shifts(self, step: int, paid: Any) -> Ints:
+        """For rewards as in `Batch.paid`. They depend on the step only where rewards are discounted."""
+        return self.grid.shifts(step, paid)
+
+    def after(self, budget: Any, shift: Any) -> Ints:
+        return np.asarray(np.clip(budget - shift, 0, self.n - 1))
+
+    def feature(self, budget: Ints) -> Floats:
+        """The budget as a number from -1 to 1."""
+        return np.asarray(2 * budget / max(self.n - 1, 1) - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """All that a learner knows before its first sample. Later releases may add fields."""
+
+    observation_space: Any
+    action_space: Any
+    n_states: int | None  # if observations are the numbers 0 to n_states - 1; else they are flat vectors
+    n_actions: int | None  # None where actions are continuous
+    offered: Bools | None  # (states, actions), where both are numbered
+    horizon: int | None
+    discount: float
+    stationary: bool  # whether a step's outcome is known not to depend on which step it is
+    episodes: int
+    reward_range: Floats  # (objectives, 2), as scaled: within [-1, 1], and more is better
+    value_range: Floats  # (objectives, 2): of a whole episode's return
+    rule: Rule
+    random: np.random.Generator
+    budgets: Budgets | None
+    uncertainty: Any  # the set, if the learner declares that it takes it: see its `name` and `radius`
+    given: Mapping[str, Any]  # what the model offers to learners: "features", "decoders", ...
+
+    @property
+    def n_objectives(self) -> int:
+        return len(self.reward_range)
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """One outcome for each transition of a batch."""
+
+    reward: Floats  # (n, objectives), scaled
+    next_observation: Array
+    terminated: Bools  # nothing follows, ever
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(Draw):
+    """Whole episodes, end to end: one entry for each step."""
+
+    episode: Ints  # from 0 in each batch
+    step: Ints
+    observation: Array
+    action: Array
+    truncated: Bools  # the episode was cut here, by the horizon or a time limit; the process would go on
+    budget: Ints  # before the step; 0 where there is no budget
+    next_budget: Ints
+    paid: Floats  # the reward that moves the budget, as the model states it
+    second: Draw | None = None  # another outcome of the same state and action, for a learner with `draws` 2
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+    @property
+    def last(self) -> Bools:
+        return self.terminated | self.truncated
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    """Ways in which an episode can begin: observations seen at a start, each with a budget."""
+
+    observations: Array
+    budgets: Ints
+
+
+class Agent:
+    """One run of a learner."""
+
+    def explore(self, start: Starts) -> Behaviour:
+        """How to gather the next batch. It must not change until the next `update`."""
+        raise NotImplementedError
+
+    def update(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+    def policy(self, start: Starts) -> Behaviour:
+        """What it recommends now."""
+        raise NotImplementedError
+
+    def value(self, starts: Starts) -> Floats:
+        """The first objective's value from each start; an upper bound, if the learner is `optimistic`."""
+        raise NotImplementedError
+
+    def estimate(self, starts: Starts) -> Floats:
+        """Its best guess at what `policy` gets from each start. The budget to deploy is picked by it."""
+        return self.value(starts)
+
+    def batch_size(self, done: int) -> int:
+        """Episodes until the next update. Growing by a fixed share keeps the order of the regret."""
+        return max(1, done // 50)
+
+
+class Sampler(Oracle):
+    """What learners and trainers declare alike."""
+
+    learns = True
+    models = ("table", "simulator")
+    observations: ClassVar[tuple[str, ...]] = ("discrete",)  # and "vector"
+    actions: ClassVar[tuple[str, ...]] = ("discrete",)  # and "continuous"
+    default_episodes: ClassVar[int] = 10_000
+
+    def refusal(self, task: Task) -> str | None:
+        if not isinstance(task.model, Tabular) and "simulator" in self.models:
+            seen, done = (hasattr(space, "n") and not space.shape for space in task.model.spaces)
+            if ("discrete" if seen else "vector") not in self.observations:
+                return f"{self.name} takes {self.observations[0]} observations only"
+            if not done and not hasattr(task.model.spaces[1], "low"):
+                return f"{self.name} takes Discrete and Box action spaces only"
+            if ("discrete" if done else "continuous") not in self.actions:
+                return f"{self.name} takes {self.actions[0]} actions only"
+        if task.uncertainty and (task.uncertainty.anywhere or not isinstance(task.uncertainty.radius, float)):
+            return (
+                f"{self.name} learns from samples, and takes a set only with one radius and support=nominal"
+            )
+        return super().refusal(task)
+
+    def restore(self, arrays: Mapping[str, Array]) -> Any:
+        """A function that it returned as its policy, from what that function's `arrays()` gave."""
+        raise InputError(f"{self.name} cannot load its policies")
+
+
+class Learner(Sampler):
+    """An oracle that learns from batches which the host gathers.
+
+    One that does not take `budgets` needs to know nothing of risk: the budget then comes as part of the
+    observation, and its payoff as the last reward.
+    """
+
+    optimistic: ClassVar[bool] = False  # whether `value` bounds the optimum from above
+    budgets: ClassVar[bool] = False  # whether it uses `Context.budgets` itself
+    off_policy: ClassVar[bool] = False  # whether it can learn from each episode as replayed from every budget
+
+    def draws(self, context: Context) -> int:
+        """Outcomes needed for each step. Two need a simulator that can be set to a state."""
+        return 1
+
+    def length(self, context: Context) -> int:
+        """Steps after which an episode is cut, where there is no horizon."""
+        return int(min(max(2 / (1 - context.discount), 20), 1000))
+
+    def agent(self, context: Context) -> Agent:
+        raise NotImplementedError

@@ -1,0 +1,95 @@
+"""The one episode loop: seeds, batches, the start budget, progress."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Floats
+from ..errors import InputError
+from ..models.tabular import Tabular
+from ..task import Answer, Run, Task
+from .folding import Folded
+from .interface import Budgets, Context, Learner, Starts
+from .setting import context_of
+from .simulators import SimulatorWorld
+from .tables import TableWorld
+
+STEPS = 1_000_000  # the most in one batch, which bounds memory and the wait for Ctrl-C
+SAMPLE = 64  # start observations by which budgets are compared
+
+
+def open_world(task: Task, oracle: Any, run: Run) -> tuple[Context, Any]:
+    """The learner and the model draw from separate streams, so that neither can disturb the other."""
+    own, nature = (np.random.default_rng([run.seed, stream]) for stream in (0, 1))
+    context = context_of(task, oracle, run, own)
+    return context, (TableWorld if isinstance(task.model, Tabular) else SimulatorWorld)(task, context, nature)
+
+
+@dataclass(frozen=True)
+class Learning:
+    """Under a risk, the two meta-algorithms differ only in the budget that an episode starts with.
+
+    An optimistic learner gets argmax b + V(start, b) by its own upper bound. Any other trains on budgets
+    drawn uniformly. Both deploy the argmax by their estimate.
+    """
+
+    oracle: Learner
+
+    def solve(self, task: Task, run: Run) -> Answer:
+        context, world = open_world(task, self.oracle, run)
+        try:
+            return self._learn(context, world, run)
+        finally:
+            world.close()
+
+    def _learn(self, context: Context, world: Any, run: Run) -> Answer:
+        learner, budgets = self.oracle, context.budgets
+        agent = Folded(learner, context) if budgets and not learner.budgets else learner.agent(context)
+        length, draws = context.horizon or learner.length(context), learner.draws(context)
+        if draws > 1 and budgets and not learner.budgets:
+            raise InputError(f"{learner.name} takes two draws a step, which a risk cannot be combined with")
+        seen, weights = _distinct(world.starts(SAMPLE))
+        done, history = 0, []
+        while done < context.episodes and not (done and run.expired):
+            size = max(1, min(agent.batch_size(done), context.episodes - done, STEPS // length))
+            start = best_budget(agent.value, seen, weights, budgets)
+            behaviour = world.prepare(agent.explore(Starts(seen, np.full(len(seen), start))))
+            if run.watch:
+                run.watch(lambda: world.policy(behaviour, start), size)  # noqa: B023
+            if budgets and not learner.optimistic:
+                begun = world.random.choice(budgets.starts, size)
+            else:
+                begun = np.full(size, start)
+            batch = world.roll(behaviour, begun, length, draws)
+            if context.n_states:  # the start law is estimated from all episodes so far
+                history.append(np.bincount(batch.observation[batch.step == 0], minlength=context.n_states))
+                history = (
+                    [sum(history)]
+                    if done
+                    else [history[0] + np.bincount(seen, weights * SAMPLE, context.n_states)]
+                )
+                seen = np.flatnonzero(history[0])
+                weights = history[0][seen] / history[0].sum()
+            agent.update(batch)
+            done += size
+            run.progress(f"episode {done:,} of {context.episodes:,}")
+        start = best_budget(agent.estimate, seen, weights, budgets)
+        policy = world.policy(world.prepare(agent.policy(Starts(seen, np.full(len(seen), start)))), start)
+        stopped = f"The time limit ended the learning after {done:,} episodes."
+        return Answer(policy, notes=(stopped,) * (done < context.episodes))
+
+
+def _distinct(observations: Array) -> tuple[Array, Floats]:
+    seen, counts = np.unique(observations, axis=0, return_counts=True)
+    return seen, counts / counts.sum()
+
+
+def best_budget(value: Any, seen: Array, weights: Floats, budgets: Budgets | None) -> int:
+    """argmax of b + E V(start, b). The budget is chosen before the start is drawn."""
+    if budgets is None:
+        return 0
+    which, budget = np.divmod(np.arange(len(seen) * len(budgets.starts)), len(budgets.starts))
+    values = np.reshape(value(Starts(seen[which], budgets.starts[budget])), (len(seen), -1))
+    totals = budgets.grid.budgets(budgets.low + budgets.starts) + budgets.scale * (weights @ values)
+    return int(budgets.starts[np.nan_to_num(totals, nan=-np.inf).argmax()])

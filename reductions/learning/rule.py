@@ -1,0 +1,37 @@
+"""What a learner calls in place of argmax. With several objectives, the lexicographic reduction supplies it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A learner's Q-values, in its own scaled units. Any leading axes (states, budgets) are kept."""
+
+    q: Floats  # (..., actions, objectives): the estimate itself, with no bonus
+    width: Floats  # broadcasts to q: the half-width of its confidence interval
+    offered: Bools  # broadcasts to (..., actions)
+    episode: int = 1  # how many episodes lie behind the estimate
+    beta: float = 1.0  # of a linear learner, whose width is beta times the norm of the features
+
+
+class Rule:
+    """For one objective: be optimistic while exploring, and recommend the best estimate."""
+
+    def explore(self, estimates: Estimates) -> Ints:
+        e = estimates
+        return best((e.q + e.width)[..., 0], e.offered)
+
+    def recommend(self, estimates: Estimates) -> Ints:
+        return best(estimates.q[..., 0], estimates.offered)
+
+
+def best(scores: Floats, among: Bools) -> Ints:
+    return np.asarray(np.where(among, scores, -np.inf).argmax(axis=-1))
+
+
+def highest(scores: Floats, among: Bools) -> Floats:
+    return np.asarray(np.where(among, scores, -np.inf).max(axis=-1, keepdims=True))

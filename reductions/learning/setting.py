@@ -1,0 +1,95 @@
+"""Turns a task into what a learner sees: spaces, scaled rewards and numbered budgets."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..models.tabular import Tabular
+from ..task import Run, Task
+from .interface import Budgets, Context, Sampler
+from .rule import Rule
+
+CELLS = 300_000_000  # the most (step, state, budget, action) cells of a learner's table
+
+
+def episodes_of(oracle: Any, run: Run) -> int:
+    return int(run.episodes or oracle.default_episodes)
+
+
+def scales(task: Task) -> Floats:
+    """For each goal, the amount that a learner sees as 1."""
+    sizes = [max(map(abs, task.only(goal).reward_range)) or 1.0 for goal in task.goals]
+    return np.array([_budgets(task).scale, *sizes[1:]] if task.budget else sizes)
+
+
+def _budgets(task: Task) -> Budgets:
+    assert task.budget and task.horizon
+    grid, first, last = task.budget.grid, task.budget.first, task.budget.last
+    ends = np.array(
+        [grid.shifts(step, [*task.model.reward_range(grid.reward), 0]) for step in range(task.horizon)]
+    )
+    low, high = first - ends.max(axis=1).sum(), last - ends.min(axis=1).sum()
+    payoff = task.budget.risk.utility(-grid.budgets(np.arange(low, high + 1)))
+    scale = float(np.abs(payoff).max()) or 1.0
+    return Budgets(payoff / scale, np.arange(first, last + 1) - low, grid, int(low), scale)
+
+
+def context_of(task: Task, oracle: Sampler, run: Run, random: np.random.Generator) -> Context:
+    from gymnasium import spaces
+
+    model, budgets, offered = task.model, _budgets(task) if task.budget else None, None
+    seen: Any
+    done: Any
+    if isinstance(model, Tabular):
+        seen, done = spaces.Discrete(model.n_states), spaces.Discrete(len(model.actions))
+    else:
+        seen, done = model.spaces
+    n_states, n_actions = (int(s.n) if isinstance(s, spaces.Discrete) else None for s in (seen, done))
+    if n_states and n_actions:
+        cells = (task.horizon or 1) * n_states * n_actions * (budgets.n if budgets else 1)
+        if cells > CELLS:
+            raise InputError(
+                f"a learner's table would have {cells:,} cells, past the limit of {CELLS:,}; plan instead"
+            )
+        offered = (
+            pair_table(model) >= 0 if isinstance(model, Tabular) else np.ones((n_states, n_actions), bool)
+        )
+    rewards = np.array([task.only(goal).reward_range for goal in task.goals]) / scales(task)[:, None]
+    if budgets and task.discount < 1:
+        rewards = np.column_stack([np.minimum(rewards[:, 0], 0), np.maximum(rewards[:, 1], 0)])
+    values = rewards * task.duration
+    if budgets:
+        rewards[0], values[0] = 0.0, (budgets.payoff.min(), budgets.payoff.max())
+    return Context(
+        observation_space=spaces.Discrete(n_states) if n_states else spaces.flatten_space(seen),
+        action_space=done,
+        n_states=n_states,
+        n_actions=n_actions,
+        offered=offered,
+        horizon=task.horizon,
+        discount=1.0 if budgets else task.discount,
+        stationary=not (budgets and task.discount < 1),
+        episodes=episodes_of(oracle, run),
+        reward_range=rewards,
+        value_range=values,
+        rule=task.rule or Rule(),
+        random=random,
+        budgets=budgets,
+        uncertainty=task.uncertainty,
+        given=model.given,
+    )
+
+
+def pair_table(model: Tabular) -> Any:
+    """The pair of each (state, action); -1 where it is not offered. A terminal state offers action 0."""
+    table = np.full((model.n_states, len(model.actions)), -1, np.int32)
+    table[model.state, np.maximum(model.action, 0)] = np.arange(model.n_pairs)
+    return table
+
+
+def scaled_weights(task: Task) -> Floats:
+    """The matrix that takes the model's rewards to the learner's."""
+    names = list(task.model.rewards)
+    return np.array([[goal.weights.get(name, 0.0) for goal in task.goals] for name in names]) / scales(task)
