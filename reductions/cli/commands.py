@@ -9,7 +9,7 @@ import typer
 
 from ..errors import InputError
 from .options import Json, Model, given, job_options
-from .terminal import Progress, emit, say
+from .terminal import Progress, emit, printable, say
 
 if TYPE_CHECKING:
     from ..experiments.job import Job
@@ -152,3 +152,35 @@ def describe(name: Annotated[str, typer.Argument(metavar="NAME", help="A name th
     from .catalogue import show_component
 
     show_component(installed(), name)
+
+
+@app.command("new-plugin")
+def new_plugin(name: Annotated[str, typer.Argument(metavar="NAME", help="Such as my-learner.")]) -> None:
+    """Write an installable package with a small working oracle of that name."""
+    from ..testing.scaffold import new_plugin
+
+    folder = new_plugin(name, Path())
+    print(f"Wrote {folder}/. Next:\n  pip install -e ./{folder}\n  reductions check {name}")
+
+
+@app.command()
+def check(
+    oracle: Annotated[str, typer.Argument(metavar="ORACLE", help="Its name, and perhaps options.")],
+    episodes: Annotated[int | None, typer.Option(metavar="N", min=1, help="For a learner.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
+) -> None:
+    """Test an oracle against what it declares. Exits with 1 if a check fails."""
+    from ..registry import installed
+    from ..testing import checks
+
+    found, failed = checks(installed().build("oracle", oracle), episodes, seed), 0
+    for each in found:
+        try:
+            each()
+            print(f"pass  {each}", flush=True)
+        except Exception as error:
+            kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
+            print(printable(f"FAIL  {each}: {kind}{error}"), flush=True)
+            failed += 1
+    print(f"{len(found) - failed} passed, {failed} failed")
+    raise typer.Exit(bool(failed))

@@ -1,0 +1,59 @@
+"""Tiny problems whose optima have closed forms. In each, the tempting choice is the wrong one."""
+
+from typing import Any
+
+from ..loading import load
+from ..models.simulator import Simulator
+from ..models.tabular import Tabular
+
+
+def _table(rewards: str, *rows: tuple[Any, ...]) -> Tabular:
+    header = ["state", "action", "next_state", "probability", *rewards.split()]
+    model = load(dict(zip(header, zip(*rows, strict=True), strict=True)))
+    assert isinstance(model, Tabular)
+    return model
+
+
+def detour() -> Tabular:
+    """Staying home pays 0.3 at once. Going pays nothing, but from then on 1 a step, until sent home."""
+    return _table(
+        "reward",
+        ("home", "stay", "home", 1.0, 0.3),
+        ("home", "go", "away", 1.0, 0.0),
+        ("away", "stay", "away", 0.9, 1.0),
+        ("away", "stay", "home", 0.1, 1.0),
+        ("away", "go", "home", 1.0, 0.0),
+    )
+
+
+# Four steps: go, then 1 + 0.9 (1 + 0.9 + 0.1 * 0.3) + 0.1 * 1. Discount 0.8: V = 0.8 W, W = 1 + 0.72 W + 0.08 V.
+DETOUR = {"finite": 2.837, "discounted": 0.8 / (0.28 - 0.064), "average": 10 / 11}
+
+
+def gamble() -> Tabular:
+    """The gamble is better by its mean, and worse once nature may tilt it."""
+    return _table("reward", ("s", "gamble", "s", 0.6, 1.0), ("s", "gamble", "s", 0.4, 0.0), ("s", "sure", "s", 1.0, 0.5))
+
+
+def two_step() -> Tabular:
+    """Under CVaR 0.25 the optimum, 0.75, needs the budget: no Markov policy gets more than 0.5."""
+    return _table(
+        "reward",
+        ("first", "go", "second", 0.5, 0.0),
+        ("first", "go", "second", 0.5, 1.0),
+        ("second", "risky", "end", 0.75, 1.5),
+        ("second", "risky", "end", 0.25, 0.0),
+        ("second", "safe", "end", 1.0, 0.5),
+    )
+
+
+def tie() -> Tabular:
+    """Three actions tie on x, and the middle one is best on y; a fourth is better on y, and worse on x."""
+    paid = {"a": (1.0, 0.0), "b": (1.0, 0.6), "c": (1.0, 0.2), "d": (0.2, 1.0)}
+    return _table("x y", *(("s", action, "s", 1.0, x, y) for action, (x, y) in paid.items()))
+
+
+def hidden(model: Tabular) -> Simulator:
+    from ..learning.environment import TableEnvironment
+
+    return Simulator(lambda: TableEnvironment(model), list(model.rewards))
