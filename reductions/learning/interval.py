@@ -4,40 +4,54 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Ints
 from .rule import Estimates, Rule, best, highest
+
+ROUND_OFF = 1e-12
+CAUTION = 2.0  # exploring takes each interval as this much wider than recommending does
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over (0, 1)
 
 
 @dataclass(frozen=True)
 class IntervalRule(Rule):
-    """Keep an action while its interval reaches the best one's, objective by objective."""
+    """Keep an action while its interval reaches the best one's, objective by objective.
+
+    The widths must grow with the logarithm of the episodes, or one unlucky sample can drop an action for good.
+    """
 
     slacks: tuple[float, ...]  # for each objective, what one step may give up
 
-    def _survivors(self, q: Floats, width: Floats, kept: Bools, i: int) -> Bools:
-        return kept & (
-            q[..., i] + width[..., i] >= highest(q[..., i] - width[..., i], kept) - self.slacks[i] - 1e-12
-        )
-
     def explore(self, estimates: Estimates) -> Ints:
+        """Be optimistic on one objective, among the actions that the earlier ones cannot rule out."""
         q, width = estimates.q, np.broadcast_to(estimates.width, estimates.q.shape)
-        kept, levels = np.broadcast_to(estimates.offered, q.shape[:-1]), []
-        for i in range(q.shape[-1]):
-            levels.append(best(q[..., i] + width[..., i], kept))
-            kept = self._survivors(q, width, kept, i)
-        # Optimism on the last objective alone would never sharpen an earlier one's best action, and so
-        # never eliminate by it. Play that action while it is wider than episode^(-1/3).
-        choice = levels[-1]
-        for i in reversed(range(q.shape[-1] - 1)):
-            wide = np.take_along_axis(width[..., i], levels[i][..., None], -1)[
-                ..., 0
-            ] > estimates.episode ** (-1 / 3)
-            choice = np.where(wide, levels[i], choice)
-        return choice
+        kept, turn = estimates.offered, _turn(estimates.episode, q.shape[-1])
+        for i in range(turn):
+            mean, margin = q[..., i], CAUTION * width[..., i]
+            kept = kept & (mean + margin >= highest(mean - margin, kept) - self.slacks[i] - ROUND_OFF)
+        return best(q[..., turn] + width[..., turn], kept)
 
     def recommend(self, estimates: Estimates) -> Ints:
+        """The best lower bound on the last objective, among the actions that seem to tie on the others.
+
+        Exploring leaves a bad action as soon as it is ruled out, so it stays just about ruled out. The test
+        here is stricter, and such an action fails it by far. A lower bound keeps untried actions from winning.
+        """
         q, width = estimates.q, np.broadcast_to(estimates.width, estimates.q.shape)
-        kept = np.broadcast_to(estimates.offered, q.shape[:-1])
+        kept = estimates.offered
         for i in range(q.shape[-1] - 1):
-            kept = self._survivors(q, width, kept, i)
-        return best(q[..., -1], kept)
+            mean, margin = q[..., i], width[..., i]
+            surest = best(mean - margin, kept)[..., None]
+            its_mean, its_margin = (np.take_along_axis(each, surest, -1) for each in (mean, margin))
+            noise = np.hypot(margin, its_margin)  # of a difference between two estimates
+            kept = kept & (mean >= its_mean - np.maximum(noise, self.slacks[i]) - ROUND_OFF)
+        return best(q[..., -1] - width[..., -1], kept)
+
+
+def _turn(episode: int, objectives: int) -> int:
+    """The objective to explore for: the last, but in a share of about episode^(-1/3) an earlier one.
+
+    Optimism on the last alone never samples an action that is better on an earlier objective and worse on the
+    last, and so never eliminates by it. A whole episode has one turn, so that optimism reaches far states.
+    """
+    share = min(0.5, 5 * max(episode, 1) ** (-1 / 3))
+    return min(int(episode * GOLDEN % 1 / share * (objectives - 1)), objectives - 1)
