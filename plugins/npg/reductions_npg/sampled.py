@@ -1,0 +1,216 @@
+"""Natural policy gradient from samples (Q-NPG).
+
+The policy is the softmax of phi(s, a).theta. After each batch, regress the policy's Q-values on the features,
+Q ~ phi.w, and step theta += step * w. Each step of the horizon, and each budget, has its own theta.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from reductions.plugin import (
+    Agent,
+    Array,
+    Batch,
+    Behaviour,
+    Context,
+    Floats,
+    Ints,
+    Learner,
+    Starts,
+    Task,
+)
+
+from .regression import LinearRegression, Regression, Samples, check_size, feature_map
+
+RIDGE = 1e-4  # samples' worth of pull towards the worst value, so that nothing untried is recommended
+GROWTH = 1e6  # of the step, over the whole run
+
+
+class NPG(Learner):
+    """Natural policy gradient from samples, tabular or log-linear."""
+
+    name = "npg"
+    criteria = ("finite", "discounted")
+    observations = ("discrete", "vector")
+    budgets = True
+
+    features: Any = Field(
+        default=None,
+        description="an array (states, actions, d), a function from n observations to (n, actions, d), or "
+        "'one-hot'; by default the model's own features, else one-hot",
+    )
+    step: float = Field(default=10.0, gt=0, le=1e9, description="the first step, per range of the values")
+    updates: int = Field(default=100, ge=1, description="the batches that the episodes are split into")
+    optimism: float = Field(
+        default=0.1,
+        ge=0,
+        le=1e3,
+        description="how strongly the exploring policy favours what it has seldom tried; at 0 the "
+        "recommended policy explores",
+    )
+    uniform: float = Field(default=0.1, ge=0, le=1, description="the share of random actions in exploring")
+    window: int = Field(default=10_000, ge=1, description="the latest steps kept, of vector observations")
+    theory: bool = Field(
+        default=False,
+        description="use the constant step sqrt(8 ln(actions) / updates) of the analysis, not a growing one",
+    )
+
+    def source(self, given: Any) -> Any:
+        """The features to use; None for one-hot."""
+        if isinstance(self.features, str) and self.features == "one-hot":
+            return None
+        return given.get("features") if self.features is None else self.features
+
+    def refusal(self, task: Task) -> str | None:
+        spaces = getattr(task.model, "spaces", None)
+        if spaces and spaces[0].shape != () and self.source(task.model.given) is None:
+            return "npg needs features for vector observations; give it a function as `features`"
+        return super().refusal(task)
+
+    def agent(self, context: Context) -> Agent:
+        return Gradient(self, context)
+
+
+class Gradient(Agent):
+    """Two policies follow the natural gradient on the same samples, and differ in what they assume of the rest.
+
+    The recommended one assumes the worst. The one that explores assumes the best.
+    """
+
+    def __init__(self, options: NPG, context: Context) -> None:
+        assert context.n_actions
+        self.options, self.context, self.actions = options, context, context.n_actions
+        self.samples, self.rounds = Samples(context, options.window), 0
+        self.columns = context.budgets.n if context.budgets else 1
+        source = options.source(context.given)
+        self.features = None if source is None else feature_map(source, context)
+        self.size = (context.n_states or 0) * self.actions
+        if self.features:
+            probe = np.zeros(1, int) if context.n_states else np.zeros((1, *context.observation_space.shape))
+            self.size = self.features(probe).shape[2]
+            pairs = (context.n_states or 2 * options.window) * self.actions
+            check_size(max(pairs, self.size) * max(self.size, self.columns), "features and Q-values")
+        shape = (context.horizon or 1, self.size, self.columns)
+        check_size(math.prod(shape), "logits")
+        self.theta, self.w = np.zeros(shape), np.zeros(shape[1:])  # w: the Q-values at the first step
+        self.bold = np.zeros(shape) if options.optimism else self.theta
+
+    def batch_size(self, done: int) -> int:
+        return max(1, self.context.episodes // self.options.updates)
+
+    def update(self, batch: Batch) -> None:
+        options, context, samples = self.options, self.context, self.samples
+        samples.add(batch)
+        visits = np.bincount(samples.pair, samples.sums[0], len(samples.points) * self.actions).astype(float)
+        phi = self.features(samples.points) if self.features else None
+        if options.theory:
+            step = math.sqrt(8 * math.log(self.actions) / options.updates)
+        else:
+            step = options.step * GROWTH ** min(self.rounds / min(options.updates, context.episodes), 1)
+        step /= float(np.ptp(context.value_range[0])) or 1.0
+        self.rounds += 1
+
+        def regression(weight: float) -> Regression:
+            return Regression(visits, weight) if phi is None else LinearRegression(visits, weight, phi)
+
+        improve = self._backwards if context.horizon else self._stationary
+        self.w = improve(self.theta, regression(RIDGE), step, min)
+        if options.optimism:  # a pair tried n times gains about optimism * sqrt(mean visits) / n of the range
+            weight = options.optimism * math.sqrt(visits.sum() / self.size)
+            improve(self.bold, regression(weight), step, max)
+
+    def _backwards(self, theta: Floats, regression: Regression, size: float, assume: Any) -> Floats:
+        """Last step first, so that each regression sees the later steps as already improved."""
+        context, budgets, samples = self.context, self.context.budgets, self.samples
+        moves, rewards = self._moves()
+        end, prior = (budgets.payoff, assume(budgets.payoff)) if budgets else (np.zeros(1), 0.0)
+        values = np.tile(end, (len(samples.points) + 1, 1))
+        for step in reversed(range(len(theta))):
+            after = np.zeros((1, 1), np.int64)
+            if budgets:  # the budget moves by a known rule, so each sample teaches every budget
+                shifts = budgets.shifts(step, samples.sums[2] / samples.sums[0])
+                after = budgets.after(np.arange(budgets.n), shifts[:, None])
+            prior = assume(*context.reward_range[0], 0.0) + context.discount * prior
+            ahead = moves @ values[samples.after[:, None], after]
+            w = regression.fit(rewards + context.discount * ahead, prior)
+            theta[step] += size * w
+            values[:-1] = self._mean(self._softmax(regression.predict(theta[step])), regression.predict(w))
+            values[:-1] = values[:-1].clip(*self._limits())
+        return w
+
+    def _stationary(self, theta: Floats, regression: Regression, size: float, assume: Any) -> Floats:
+        """The values are the fixed point of the regression, which is linear in them (LSTD)."""
+        from scipy.sparse.linalg import LinearOperator, gmres
+
+        (moves, rewards), n, after = self._moves(), len(self.samples.points), self.samples.after
+        policy, prior = self._softmax(regression.predict(theta[0])), assume(self._limits())
+
+        def ahead(values: Floats) -> Floats:
+            return np.asarray(self.context.discount * (moves @ np.append(values, 0.0)[after])[:, None])
+
+        def mean(sums: Floats, prior: float) -> Floats:
+            return self._mean(policy, regression.predict(regression.fit(sums, prior)))[:, 0]
+
+        system = LinearOperator((n, n), lambda values: values - mean(ahead(values), 0.0), dtype=float)
+        values = gmres(system, mean(rewards, prior), rtol=1e-7, restart=100, maxiter=5)[0]
+        w = regression.fit(rewards + ahead(values.clip(*self._limits())), prior)
+        theta[0] += size * w
+        return w
+
+    def _limits(self) -> tuple[float, float]:
+        low, high = self.context.value_range[0]
+        return min(low, 0.0), max(high, 0.0)
+
+    def _moves(self) -> tuple[Any, Floats]:
+        """The matrix that sums over each pair's samples, and the sums of their rewards."""
+        from scipy import sparse
+
+        samples, n = self.samples, len(self.samples.pair)
+        check_size(n * self.columns, "targets")
+        pairs = len(samples.points) * self.actions
+        moves = sparse.csr_array((samples.sums[0], (samples.pair, np.arange(n))), shape=(pairs, n))
+        return moves, np.bincount(samples.pair, samples.sums[1], pairs).astype(float)[:, None]
+
+    def _softmax(self, logits: Floats, states: Any = slice(None)) -> Floats:
+        """From (pairs, columns) to probabilities (points, actions, columns)."""
+        logits = logits.reshape(-1, self.actions, logits.shape[-1])
+        if self.context.offered is not None:
+            logits = np.where(self.context.offered[states, :, None], logits, -np.inf)
+        logits = logits - logits.max(axis=1, keepdims=True)
+        weights = np.exp(logits.clip(-20)) * (logits > -20)  # a chance below 2e-9 counts as none
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def _mean(self, policy: Floats, q: Floats) -> Floats:
+        return np.asarray(np.einsum("sab,sab->sb", policy, q.reshape(policy.shape)))
+
+    def _scores(self, coefficients: Floats, observations: Array, budgets: Ints) -> Floats:
+        """phi.coefficients for each action, at these observations and budgets: (n * actions, 1)."""
+        if self.features:
+            scores = np.einsum("nad,dn->na", self.features(observations), coefficients[:, budgets])
+        else:
+            scores = coefficients.reshape(-1, self.actions, self.columns)[observations, :, budgets]
+        return np.reshape(scores, (-1, 1))
+
+    def _behaviour(self, theta: Floats, uniform: float) -> Behaviour:
+        def chances(step: int, observations: Array, budgets: Ints) -> Floats:
+            logits = self._scores(theta[min(step, len(theta) - 1)], observations, budgets)
+            policy = self._softmax(logits, observations)
+            if uniform:
+                policy += uniform * (self._softmax(0 * logits, observations) - policy)
+            return policy[:, :, 0]
+
+        return chances
+
+    def explore(self, start: Starts) -> Behaviour:
+        return self._behaviour(self.bold, self.options.uniform)
+
+    def policy(self, start: Starts) -> Behaviour:
+        return self._behaviour(self.theta, 0.0)
+
+    def value(self, starts: Starts) -> Floats:
+        at = (starts.observations, starts.budgets)
+        policy = self._softmax(self._scores(self.theta[0], *at), starts.observations)
+        return self._mean(policy, self._scores(self.w, *at))[:, 0]
