@@ -1,0 +1,56 @@
+"""The oracle's declarations and options."""
+
+from typing import Any
+
+from pydantic import Field
+
+from reductions.plugin import Agent, Context, Learner, Task
+
+
+class LSVI(Learner):
+    """LSVI-UCB on linear features; with ordered objectives, lexicographic linear RL (LLRL)."""
+
+    name = "lsvi"
+    criteria = ("finite",)
+    observations = ("discrete", "vector")
+    optimistic = budgets = several_objectives = True
+    bonus: float = Field(default=1.0, gt=0, le=1e6, description="multiplies beta, the scale of the bonus")
+    features: Any = Field(
+        default=None,
+        description="from Python: an array (states, actions, d), or a function from n observations to "
+        "(n, actions, d). By default the model's own, else one-hot; 'one-hot' asks for those",
+    )
+    misspecification: float = Field(
+        default=0.0, ge=0, le=1, description="epsilon: how far laws and scaled rewards may be from linear"
+    )
+    theoretical: bool = Field(
+        default=False, description="use ridge 1 and beta = d H sqrt(log(2 d T / delta)) + epsilon H sqrt(d n)"
+    )
+    delta: float = Field(
+        default=0.05, gt=0, lt=1, description="the chance of failure in the theoretical beta"
+    )
+    growth: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        description="refit when the episodes have grown by this share: by default 0.05, or 0.25 where "
+        "observations are vectors; 0 refits after each episode",
+    )
+
+    def source(self, given: Any) -> Any:
+        """The feature map to use; None for one-hot."""
+        source = given.get("features") if self.features is None else self.features
+        return None if isinstance(source, str) and source == "one-hot" else source
+
+    def refusal(self, task: Task) -> str | None:
+        spaces = getattr(task.model, "spaces", None)
+        if spaces and spaces[0].shape != () and self.source(task.model.given) is None:
+            return (
+                "lsvi needs features where observations are vectors; give oracle('lsvi', features=function)"
+            )
+        return super().refusal(task)
+
+    def agent(self, context: Context) -> Agent:
+        from .lsvi import LeastSquares  # imports SciPy
+
+        return LeastSquares(self, context)
