@@ -1,4 +1,8 @@
-"""The interval rule: ordered objectives with no known trade-off."""
+"""The interval rule: ordered objectives with no known trade-off.
+
+After k episodes it resolves differences down to k^(-1/3) of the largest reward, or to the learner's own widths
+where those are narrower. Errors shrink like k^(-1/2), so ties outlast them, and every gap shows in the end.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +12,6 @@ from ..arrays import Ints
 from .rule import Estimates, Rule, best, highest
 
 ROUND_OFF = 1e-12
-CAUTION = 2.0  # exploring takes each interval as this much wider than recommending does
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over (0, 1)
 
 
@@ -22,36 +25,40 @@ class IntervalRule(Rule):
     slacks: tuple[float, ...]  # for each objective, what one step may give up
 
     def explore(self, estimates: Estimates) -> Ints:
-        """Be optimistic on one objective, among the actions that the earlier ones cannot rule out."""
+        """Be optimistic on one objective, among the actions that the earlier ones do not rule out."""
         q, width = estimates.q, np.broadcast_to(estimates.width, estimates.q.shape)
         kept, turn = estimates.offered, _turn(estimates.episode, q.shape[-1])
         for i in range(turn):
-            mean, margin = q[..., i], CAUTION * width[..., i]
-            kept = kept & (mean + margin >= highest(mean - margin, kept) - self.slacks[i] - ROUND_OFF)
+            floor = highest(q[..., i] - np.minimum(width[..., i], _resolution(estimates.episode)), kept)
+            kept = kept & (q[..., i] + width[..., i] >= floor - self.slacks[i] - ROUND_OFF)
         return best(q[..., turn] + width[..., turn], kept)
 
     def recommend(self, estimates: Estimates) -> Ints:
         """The best lower bound on the last objective, among the actions that seem to tie on the others.
 
-        Exploring leaves a bad action as soon as it is ruled out, so it stays just about ruled out. The test
-        here is stricter, and such an action fails it by far. A lower bound keeps untried actions from winning.
+        Here a wide interval is no excuse. Exploring leaves a bad action as soon as it is ruled out, so the same
+        test would keep it half the time, and would keep every action that was never tried.
         """
-        q, width = estimates.q, np.broadcast_to(estimates.width, estimates.q.shape)
-        kept = estimates.offered
+        q, kept = estimates.q, estimates.offered
+        width = np.broadcast_to(np.minimum(estimates.width, _resolution(estimates.episode)), q.shape)
         for i in range(q.shape[-1] - 1):
             mean, margin = q[..., i], width[..., i]
             surest = best(mean - margin, kept)[..., None]
             its_mean, its_margin = (np.take_along_axis(each, surest, -1) for each in (mean, margin))
-            noise = np.hypot(margin, its_margin)  # of a difference between two estimates
+            noise = np.sqrt(margin**2 + its_margin**2)  # of a difference between two estimates
             kept = kept & (mean >= its_mean - np.maximum(noise, self.slacks[i]) - ROUND_OFF)
         return best(q[..., -1] - width[..., -1], kept)
 
 
+def _resolution(episode: int) -> float:
+    return float(max(episode, 1) ** (-1 / 3))
+
+
 def _turn(episode: int, objectives: int) -> int:
-    """The objective to explore for: the last, but in a share of about episode^(-1/3) an earlier one.
+    """The objective to explore for: the last, but in a shrinking share of the episodes an earlier one.
 
     Optimism on the last alone never samples an action that is better on an earlier objective and worse on the
     last, and so never eliminates by it. A whole episode has one turn, so that optimism reaches far states.
     """
-    share = min(0.5, 5 * max(episode, 1) ** (-1 / 3))
+    share = min(0.5, 5 * _resolution(episode))
     return min(int(episode * GOLDEN % 1 / share * (objectives - 1)), objectives - 1)
