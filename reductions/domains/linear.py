@@ -5,12 +5,12 @@ on each. Move a_k climbs ladder k with a chance that depends on its rung and the
 The next variant is uniform. The features are the law of the next rungs, and the reward and the next state
 depend on the pair through them alone: the model is linear, with d = rungs^objectives.
 
-Ladder k pays g_k by the rung reached. Up to a shift and one common factor, r_1 = g_1 and
-r_k = g_k - lambda r_(k-1). The return of g_k depends on the moves on ladder k only, so the lexicographic optimum
-plays each ladder best, and actions with the same first k moves tie on the first k objectives. Let D_k >= 0 be
-what an action loses in the Q-value of g_k, and L_k in that of r_k. Then L_k = D_k - lambda L_(k-1), so its gain
--L_k is at most lambda L_(k-1), with equality where its move k is the best. That holds at every step, for every
-horizon and discount.
+Ladder k pays g_k by the rung reached. Up to a shift and one common factor, r_1 = g_1 and r_k = g_k - lambda
+r_(k-1). The return of g_k depends on the moves on ladder k only, so the lexicographic optimum plays each
+ladder best, and actions with the same first k moves tie on the first k objectives. Let D_k >= 0 be what an
+action loses in the Q-value of g_k, and L_k in that of r_k. Then L_k = D_k - lambda L_(k-1), so its gain
+-L_k is at most lambda L_(k-1), with equality where its move k is the best. That holds at every step, for
+every horizon and discount.
 """
 
 import numpy as np
@@ -21,6 +21,7 @@ from ..errors import InputError
 from ..models.tabular import Tabular
 from .base import Domain
 
+CELLS = 50_000_000  # a few features that reach every state make a nearly dense table
 BAIT = 0.2  # what the lowest rung pays; the highest pays 1 and the others nothing, so greed stays low
 
 
@@ -36,7 +37,7 @@ class Linear(Domain):
         default=1.0,
         ge=0,
         le=100,
-        description="lambda: the most that an action's Q gains on an objective per unit lost on the one before",
+        description="lambda: the most that a Q-value gains on an objective per unit lost on the one before",
     )
     misspecification: float = Field(
         default=0.0, ge=0, le=1, description="the share of each feature vector that is noise; the model stays"
@@ -48,7 +49,10 @@ class Linear(Domain):
         d, n_actions = self.rungs**m, self.moves**m
         if n < d:
             raise InputError(f"linear has {d:,} features here, and needs at least as many states, not {n:,}")
-        self.check_rows(n * n_actions * max(2**m * -(-n // d), d))
+        if (cells := n * n_actions * n) > CELLS:
+            raise InputError(
+                f"linear would have {cells:,} probabilities, past the limit of {CELLS:,}; use fewer states"
+            )
         rng = np.random.default_rng(self.seed)
         # State s has the rungs numbered s % d. The last n % d states are twins of the last variant.
         group, variant = np.arange(n) % d, np.minimum(np.arange(n) // d, n // d - 1)

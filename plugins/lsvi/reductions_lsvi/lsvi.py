@@ -1,8 +1,9 @@
 """Least-squares value iteration with an elliptical bonus.
 
-Backwards from the last step, regress r + V(next) on the features for each objective, and let the host's rule pick
-the action through which V is backed up. The bonus is beta sqrt(phi U^-1 phi). The bonuses of later steps are
-regressed apart, as a width W, so that with one objective Q + W is the optimistic Q of LSVI-UCB.
+Backwards from the last step, regress r + V(next) on the features for each objective, and let the host's
+rule pick the action through which V is backed up. The bonus is beta sqrt(phi U^-1 phi). The bonuses of
+later steps are regressed apart, as a width W, so that with one objective Q + W is the optimistic Q of
+LSVI-UCB.
 """
 
 import math
@@ -57,7 +58,7 @@ class Fit:
             return beta * norm, beta
         # The practical beta has the targets' own spread in place of d H, in both of its terms.
         log, bias = math.log(2 + self.episodes), o.misspecification * math.sqrt(self.samples / d)
-        if getattr(self.context.rule, "local", False):
+        if self.context.rule.local:
             beta = o.bonus * (COMMON * math.sqrt(log) + bias) * (float(self.span.max()) or 1.0)
             return beta * norm, beta
         betas = NOISE * np.sqrt(log * variance) + self.span * (RARE * log * norm + bias)  # as in Bernstein's
@@ -75,7 +76,7 @@ class Fit:
         unseen = norm > UNSEEN
         q = np.where(unseen, low, np.clip(reward + discount * value, low, high))
         width = np.where(unseen, high - low, np.minimum(own + discount * np.maximum(carried, 0), high - low))
-        shown = own if getattr(rule, "local", False) else width
+        shown = own if rule.local else width
         choose = rule.explore if exploring else rule.recommend
         action = choose(Estimates(q, shown, offered[:, None], max(self.episodes, 1), beta))
         at = (np.arange(len(q))[:, None], np.arange(q.shape[1]), action)
@@ -111,8 +112,8 @@ class LeastSquares(Agent):
         if (size := max(pairs * cells, kept)) > NUMBERS:
             cure = "states" if c.n_states else "episodes"
             raise InputError(
-                f"lsvi would need arrays of {size:,} numbers, past the limit of {NUMBERS:,}; use fewer {cure}, "
-                "features or budgets"
+                f"lsvi would need arrays of {size:,} numbers, past the limit of {NUMBERS:,}; use fewer "
+                f"{cure}, features or budgets"
             )
 
     def batch_size(self, done: int) -> int:

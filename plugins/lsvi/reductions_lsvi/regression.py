@@ -1,8 +1,8 @@
 """Ridge regressions on all samples so far, which share one Gram matrix U.
 
-A target depends on its sample only through the reward and the outcome: the next observation, the budget's shift,
-and whether the episode ended. So the sums of features for each outcome are enough, and where states are
-numbered, a refit costs the same however many samples there are.
+A target depends on its sample only through the reward and the outcome: the next observation, the budget's
+shift, and whether the episode ended. So the sums of features for each outcome are enough, and where states
+are numbered, a refit costs the same however many samples there are.
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Design:
     def predict(self, weights: Floats) -> Floats:
         """From (targets, budgets, d, objectives) to (targets, n, budgets, actions, objectives)."""
         found = weights if self.phi is None else self.phi.reshape(-1, weights.shape[2]) @ weights
-        return found.reshape(*weights.shape[:2], *self.norm.shape, -1).swapaxes(1, 2)
+        return found.reshape(*weights.shape[:2], *self.norm.shape, weights.shape[3]).swapaxes(1, 2)
 
 
 class Regression:
