@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import evaluate, oracle, solve
+    from .api import evaluate, oracle, solve, worst_case
     from .errors import InputError
     from .learning.lae import lae
-    from .loading import load, load_policy, save_policy
+    from .loading import load, load_policy, load_solution, save_model, save_policy, save_solution
     from .models.simulator import Simulator
     from .models.tabular import Tabular
     from .policy import Policy
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .reduce.lexicographic import Lexicographic
     from .reduce.oce import OCE
     from .reduce.sampling import Sampling
+    from .reduce.total import TotalToDiscounted
     from .risks import CVaR, Entropic, EVaR, MeanCVaR, MeanVariance, MonotoneMeanVariance, Utility
     from .solution import Solution
     from .uncertainty.sets import KL, TV, Chi2, Contamination, DoubleSampling, Interval, Wasserstein
@@ -48,22 +49,27 @@ __all__ = [
     "TV",
     "Tabular",
     "Total",
+    "TotalToDiscounted",
     "Utility",
     "Wasserstein",
     "evaluate",
     "lae",
     "load",
     "load_policy",
+    "load_solution",
     "oracle",
+    "save_model",
     "save_policy",
+    "save_solution",
     "solve",
+    "worst_case",
 ]
 
 _HOMES = {
-    "api": "evaluate oracle solve",
+    "api": "evaluate oracle solve worst_case",
     "errors": "InputError",
     "learning.lae": "lae",
-    "loading": "load load_policy save_policy",
+    "loading": "load load_policy save_policy load_solution save_solution save_model",
     "models.simulator": "Simulator",
     "models.tabular": "Tabular",
     "policy": "Policy",
@@ -72,6 +78,7 @@ _HOMES = {
     "reduce.lexicographic": "Lexicographic",
     "reduce.oce": "OCE",
     "reduce.sampling": "Sampling",
+    "reduce.total": "TotalToDiscounted",
     "risks": "CVaR EVaR Entropic MeanCVaR MeanVariance MonotoneMeanVariance Utility",
     "solution": "Solution",
     "uncertainty.sets": "Chi2 Contamination DoubleSampling Interval KL TV Wasserstein",

@@ -6,23 +6,29 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from pydantic import Field
 
-from . import limits
+from . import limits, verdict
+from .bellman.nature import worst_model
 from .certify import Regret, certify
-from .errors import InputError, listed
-from .evaluation import distribution, evaluate_goals
-from .learning.estimation import estimates, rollouts
+from .errors import InputError
+from .evaluation import evaluate_goals
+from .learning.simulators import FunctionPolicy
 from .models.simulator import Simulator
+from .models.tabular import Tabular
 from .policy import Policy
-from .problem import Objective, Problem
+from .problem import Problem
 from .registry import installed
 from .route import bind, route, verify
-from .solution import Distribution, Result, Solution, Status
+from .solution import Solution
 from .solver import Oracle, Reduction, Stack
 from .spec import Spec
 from .task import Answer, Run, Task
+
+ROUND_OFF = "Round-off allows no more: the values differ too much between states, for this tolerance."
+SAMPLED = (
+    "The policy comes from samples. Its own value is exact, and the other bound is the planner's optimum."
+)
 
 
 class Settings(Spec):
@@ -33,6 +39,12 @@ class Settings(Spec):
         description="the gap to reach, relative to the value; 1e-6 or 1e-3 by default",
     )
     episodes: int | None = Field(default=None, ge=1, le=limits.EPISODES, description="for a learner")
+    trials: int | None = Field(
+        default=None,
+        ge=2,
+        le=limits.EPISODES,
+        description="fresh episodes that estimate a value on a simulator",
+    )
     seed: int = Field(default=0, ge=0, description="the same seed gives the same answer")
     threads: int | None = Field(default=None, ge=1, le=1024, description="by default, all cores")
     time_limit: float | None = Field(
@@ -42,7 +54,14 @@ class Settings(Spec):
 
     def run(self, progress: Callable[[str], None] | None) -> Run:
         deadline = time.monotonic() + (self.time_limit or math.inf)
-        run = Run(self.tol, deadline, memory=self.memory * 1e9, episodes=self.episodes, seed=self.seed)
+        run = Run(
+            self.tol,
+            deadline,
+            memory=self.memory * 1e9,
+            episodes=self.episodes,
+            trials=self.trials,
+            seed=self.seed,
+        )
         return replace(run, threads=self.threads or run.threads, progress=progress or run.progress)
 
 
@@ -58,6 +77,7 @@ def solve(
     *,
     tol: float | None = None,
     episodes: int | None = None,
+    trials: int | None = None,
     seed: int = 0,
     threads: int | None = None,
     time_limit: float | None = None,
@@ -70,7 +90,13 @@ def solve(
     reductions, the rest of the route is picked to fit the problem.
     """
     settings = Settings(
-        tol=tol, episodes=episodes, seed=seed, threads=threads, time_limit=time_limit, memory=memory
+        tol=tol,
+        episodes=episodes,
+        trials=trials,
+        seed=seed,
+        threads=threads,
+        time_limit=time_limit,
+        memory=memory,
     )
     stack = Stack() if solver is None else Stack.of(solver)
     return solve_with(
@@ -79,30 +105,31 @@ def solve(
 
 
 def solve_with(problem: Problem, stack: Stack, run: Run, as_written: bool = False) -> Solution:
-    began, task = time.perf_counter(), _task(problem)
+    clock, task = _clock(), _task(problem)
     if as_written:
         verify(task, stack)
     else:
         stack = route(task, stack, installed())
-    names, unhurried = tuple(part.name for part in stack.parts), replace(run, deadline=math.inf)
-    assert stack.oracle
-    if not stack.oracle.learns and not any(reduction.estimates for reduction in stack.reductions):
-        if run.episodes:
-            raise InputError(
-                f"episodes are for learners, and {stack.oracle.name} plans; leave them out, or choose one"
-            )
-        return _solution(problem, task, run, bind(stack).solve(task, run), names, began)
+    names, solver = tuple(part.name for part in stack.parts), bind(stack)
+    if not solver.oracle.learns and run.episodes:
+        raise InputError(
+            f"episodes are for learners, and {names[-1]} plans; leave them out, or name a learner"
+        )
+    if not solver.oracle.learns and not any(reduction.estimates for reduction in stack.reductions):
+        answer = solver.solve(task, run)
+        why = ROUND_OFF if solver.oracle.augments else f"{names[-1]} proposed nothing that proves more."
+        return verdict.proved(problem, task, run, answer, names, clock, "" if answer.notes else why)
     if isinstance(task.model, Simulator):
-        return _estimated(problem, task, run, bind(stack).solve(task, run), names, began)
-    # On a known table the planner is the yardstick. The learner's own tolerance is no concern of the proof's.
-    exact = replace(unhurried, tol=None)
+        answer = solver.solve(task, run)
+        if isinstance(answer.policy, FunctionPolicy):
+            answer.policy.oracle = solver.oracle
+        return verdict.estimated(problem, task, run, answer, names, clock)
+    # On a known table the planner is the yardstick. A learner's tolerance is no concern of the proof's.
+    exact = replace(run, deadline=math.inf, tol=None)
     optimum = bind(route(task, Stack(), installed())).solve(task, exact)
     regret = Regret(task, exact, optimum)
-    answer = certify(task, exact, bind(stack).solve(task, replace(run, watch=regret)), optimum)
-    solution = _solution(problem, task, run, answer, names, began)
-    if solution.status != "optimal":
-        why = "The policy comes from samples. It was evaluated exactly, and the other bound is the planner's optimum."
-        solution = replace(solution, notes=(*solution.notes, why))
+    answer = certify(task, exact, solver.solve(task, replace(run, watch=regret)), optimum)
+    solution = verdict.proved(problem, task, run, answer, names, clock, SAMPLED)
     return replace(solution, regret=regret.curves([objective.name for objective in problem.objectives]))
 
 
@@ -111,7 +138,7 @@ def evaluate(
     policy: Policy,
     *,
     tol: float | None = None,
-    episodes: int | None = None,
+    trials: int | None = None,
     seed: int = 0,
     threads: int | None = None,
     time_limit: float | None = None,
@@ -120,15 +147,20 @@ def evaluate(
 ) -> Solution:
     """Bounds on what this policy gets. They say nothing of other policies."""
     settings = Settings(
-        tol=tol, episodes=episodes, seed=seed, threads=threads, time_limit=time_limit, memory=memory
+        tol=tol, trials=trials, seed=seed, threads=threads, time_limit=time_limit, memory=memory
     )
-    began, task, run = time.perf_counter(), _task(problem), settings.run(progress)
+    clock, task, run = _clock(), _task(problem), settings.run(progress)
     if isinstance(task.model, Simulator):
-        return _estimated(problem, task, run, Answer(policy), ("evaluate",), began, episodes)
+        return verdict.estimated(problem, task, run, Answer(policy), ("evaluate",), clock)
     answer = evaluate_goals(task, run, policy).noting(
         "The bounds are on this policy alone; a better one may exist."
     )
-    return _solution(problem, task, run, answer, ("evaluate",), began)
+    return verdict.proved(problem, task, run, answer, ("evaluate",), clock, "")
+
+
+def worst_case(problem: Problem, policy: Policy) -> Tabular:
+    """The model within the uncertainty set on which this policy does worst, by the first objective."""
+    return worst_model(_task(problem), Run(), policy)
 
 
 def _task(problem: Problem) -> Task:
@@ -137,74 +169,6 @@ def _task(problem: Problem) -> Task:
     return Task.of(problem)
 
 
-def _estimated(
-    problem: Problem, task: Task, run: Run, answer: Answer, route: tuple[str, ...], began: float,
-    episodes: int | None = None,
-) -> Solution:  # fmt: skip
-    returns, notes = rollouts(task, run, answer.policy, episodes)
-    results = tuple(
-        Result(
-            **_naming(objective),
-            scope="policy",
-            value=objective.sign * value + 0.0,
-            lower=None,
-            upper=None,
-            error=error,
-        )
-        for objective, (value, error) in zip(problem.objectives, estimates(task, returns), strict=True)
-    )
-    notes.append(
-        f"Only a simulator is known, so nothing is proved: the values are from {len(returns):,} fresh episodes."
-    )
-    if task.uncertainty:
-        notes.append("Those episodes show the performance on the simulator as it is, not in the worst case.")
-    values, counts = np.unique(problem.objectives[0].sign * returns[:, 0], return_counts=True)
-    law = (
-        Distribution(values, counts / len(returns), float(values @ counts) / len(returns))
-        if task.goal.risk
-        else None
-    )
-    seconds, notes = time.perf_counter() - began, [*task.model.notes, *answer.notes, *notes]
-    return Solution("estimated", results, answer.policy, route, seconds, tuple(notes), None, lambda: law)
-
-
-def _naming(objective: Objective) -> dict[str, Any]:
-    risk, sense = str(objective.risk) if objective.risk else None, "max" if objective.sign > 0 else "min"
-    return {"name": objective.name, "sense": sense, "risk": risk, "slack": objective.slack}
-
-
-def _solution(
-    problem: Problem, task: Task, run: Run, answer: Answer, route: tuple[str, ...], began: float
-) -> Solution:
-    results, wide, notes = [], [], [*task.model.notes, *answer.notes]
-    for objective, goal, bounds in zip(problem.objectives, task.goals, answer.bounds, strict=True):
-        sign = objective.sign
-        lower, value, upper = sorted(
-            float(sign * x) + 0.0 for x in (bounds.lower, bounds.value, bounds.upper)
-        )
-        loss = float(bounds.gap) if objective.slack and bounds.scope != "policy" else None
-        results.append(
-            Result(**_naming(objective), scope=bounds.scope, value=value, lower=lower, upper=upper, loss=loss)
-        )
-        allowed = goal.slack + (run.tol or answer.tol) * max(task.only(goal).unit, abs(value))
-        if not bounds.gap <= allowed:
-            wide.append(f"{objective.name} are {bounds.gap:.3g} apart, where {allowed:.3g} was asked")
-        if objective.sense is None and sign > 0 and "cost" in objective.name.lower():
-            notes.append(
-                f"{objective.name} is maximised; write --objective '{objective.name},min' if it is a cost."
-            )
-    if wide:
-        cause = "The time limit was reached: the" if run.expired else "The"
-        notes.append(f"{cause} bounds on {'; and on '.join(wide)}.")
-    if kept := [result.name for result in results if result.scope == "kept"]:
-        notes.append(
-            f"For {listed(kept)} the policy is the best among the actions that elimination kept. Under this "
-            "criterion, risk or uncertainty, a policy that is as good on the earlier objectives may do better."
-        )
-    if task.goal.risk and task.uncertainty:
-        notes.append("The mean and the distribution of the return are those under the listed probabilities.")
-    partial = wide or any(result.scope in ("kept", "policy") for result in results)
-    status: Status = "bounded" if partial else "optimal"
-    seconds, policy = time.perf_counter() - began, answer.policy
-    returns = (lambda: distribution(task, policy)) if task.goal.risk else (lambda: None)
-    return Solution(status, tuple(results), policy, route, seconds, tuple(notes), None, returns)
+def _clock() -> Callable[[], float]:
+    began = time.perf_counter()
+    return lambda: time.perf_counter() - began

@@ -12,6 +12,7 @@ from .reduce.average import AverageToDiscounted
 from .reduce.lexicographic import Lexicographic
 from .reduce.oce import OCE
 from .reduce.sampling import Sampling
+from .reduce.total import TotalToDiscounted
 from .uncertainty import sets
 
 API = 1
@@ -24,7 +25,7 @@ def reductions_oracles() -> list[type]:
 
 @hookimpl
 def reductions_reductions() -> list[type]:
-    return [OCE, Lexicographic, AverageToDiscounted, Sampling]
+    return [OCE, Lexicographic, AverageToDiscounted, TotalToDiscounted, Sampling]
 
 
 @hookimpl

@@ -53,4 +53,4 @@ def distribution(task: Task, policy: Policy) -> Distribution | None:
     (sign,), rest = task.goal.weights.values(), (least + greatest) / 2
     order = slice(None, None, int(sign))
     values, error = sign * (law.returns[order] + rest) + 0.0, law.error + (greatest - least) / 2
-    return Distribution(values, law.probabilities[order], sign * (law.mean + rest) + 0.0, error)
+    return Distribution(values, law.probabilities[order], sign * (law.mean + rest) + 0.0, error, law.visits)

@@ -1,4 +1,4 @@
-"""From whatever the user has to a model."""
+"""Loading and saving: models, policies and solutions."""
 
 import os
 from collections.abc import Mapping
@@ -8,13 +8,16 @@ from typing import Any
 from .errors import InputError
 from .formats import gym
 from .formats.base import Format, Sheet
+from .formats.export import write_model
 from .formats.policies import POLICY_COLUMNS, read_policy, write_policy
+from .formats.solutions import read_solution, write_solution
 from .formats.table import TABLE_COLUMNS, read_table
 from .formats.typed import from_frame
 from .models.simulator import Simulator
 from .models.tabular import Tabular
 from .policy import Policy, TablePolicy
 from .registry import installed
+from .solution import Solution
 
 
 def load(
@@ -48,14 +51,16 @@ def load(
     )
 
 
-def load_policy(source: Any, model: Tabular | Simulator) -> TablePolicy:
-    """A policy for this model: from a file as `--policy` writes it, or a mapping from states to actions."""
-    if not isinstance(model, Tabular):
-        raise InputError("a policy table needs a tabular model, and this one is a simulator")
+def load_policy(source: Any, model: Tabular | Simulator) -> Policy:
+    """A policy for this model: a file as `--policy` writes it, a saved solution, or {state: action}."""
     if isinstance(source, Mapping):
         columns = {"state": [str(state) for state in source], "action": [str(a) for a in source.values()]}
-        return read_policy(from_frame(columns, "the policy"), model)
-    return read_policy(_read(Path(source), None, POLICY_COLUMNS), model)
+        sheet = from_frame(columns, "the policy")
+    elif Path(source).suffix == ".json" or os.path.isdir(source):
+        return load_solution(source).policy
+    else:
+        sheet = _read(Path(source), None, POLICY_COLUMNS)
+    return read_policy(sheet, model if isinstance(model, Tabular) else model.choices())
 
 
 def save_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
@@ -63,6 +68,22 @@ def save_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
     if not isinstance(policy, TablePolicy):
         raise InputError("this policy is a function of the observation, not a table; save it with --out")
     write_policy(policy, path)
+
+
+def save_model(model: Tabular, path: str | os.PathLike[str]) -> None:
+    """Write a model's probabilities and rewards as a table, which `load` reads."""
+    write_model(model, path)
+
+
+def load_solution(path: str | os.PathLike[str]) -> Solution:
+    """What `save_solution` wrote, or the folder of `--out`. Its policy runs without the model."""
+    file = Path(path, "solution.json") if os.path.isdir(path) else Path(path)
+    return read_solution(file, lambda name, options: installed().find("oracle", name)(**options))
+
+
+def save_solution(solution: Solution, path: str | os.PathLike[str]) -> None:
+    """Write a solution, with its policy, as one JSON file: whole or not at all."""
+    write_solution(solution, path)
 
 
 def _read(path: Path, format: str | Mapping[str, Any] | None, columns: tuple[str, ...]) -> Sheet:

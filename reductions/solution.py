@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -34,13 +34,15 @@ class Result:
     error: float | None = None
 
 
-class Distribution(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Distribution:
     """The law of the first objective's return under the listed probabilities."""
 
     returns: Floats  # increasing; each may be off by `error`, where rewards were rounded
     probabilities: Floats
     mean: float
     error: float = 0.0
+    visits: Floats | None = field(default=None, repr=False)  # for each pair, its discounted number of uses
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +95,7 @@ class Solution:
 
 def _coarse(distribution: Distribution, most: int = 500) -> dict[str, Any]:
     """At most `most` atoms: neighbours merge at their mean, and `error` grows by as much."""
-    returns, chances, _, error = distribution
+    returns, chances, error = distribution.returns, distribution.probabilities, distribution.error
     if len(returns) > most:
         width = float(returns[-1] - returns[0]) / (most - 1)
         bins = ((returns - returns[0]) / width).astype(int)

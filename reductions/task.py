@@ -114,7 +114,12 @@ class Task:
         for name, weight in weights.items():
             ends = [weight * end for end in self.model.reward_range(name)]
             low, high = low + min(ends), high + max(ends)
-        return low, high
+        floor = (
+            self.uncertainty.floor_of(self.model, weights)
+            if self.uncertainty and isinstance(self.model, Tabular)
+            else None
+        )
+        return low if floor is None else min(low, floor), high
 
     @property
     def unit(self) -> float:
@@ -150,6 +155,7 @@ class Run:
     threads: int = field(default_factory=_cores)
     memory: float = limits.MEMORY * 1e9
     episodes: int | None = None
+    trials: int | None = None  # episodes for an estimate on a simulator
     seed: int = 0
     progress: Callable[[str], None] = lambda text: None
     watch: Callable[[Callable[[], Policy], int], None] | None = None  # told of each batch's policy and size

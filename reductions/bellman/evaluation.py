@@ -6,9 +6,9 @@ from dataclasses import replace
 from .. import limits
 from ..errors import InputError
 from ..policy import Policy, TablePolicy, support
-from ..problem import Discounted, Finite
+from ..problem import Discounted, Finite, Total
 from ..task import Allowed, Answer, Bounds, Run, Task
-from . import proof, staged
+from . import proof, staged, total
 from .mdp import MDP
 
 
@@ -17,6 +17,8 @@ def evaluate_policy(task: Task, run: Run, policy: Policy) -> Bounds:
     task = replace(task, allowed=None)
     if task.horizon:
         return staged.evaluate(task, run, policy).bounds[0]
+    if policy.stationary and isinstance(task.criterion, Total):
+        return total.evaluate(task, run, policy.rules[0])
     if policy.stationary:
         return proof.evaluate(task, run, policy.rules[0])[0]
     if not isinstance(task.criterion, Discounted):

@@ -326,10 +326,10 @@ def stage(
 
 @compiled
 def advance(
-    rows: Rows, column: Ints, pairs: Ints, states: Ints, begins: Ints, ends: Ints, mass: Array, out: Array
-) -> float:
-    """Push the mass of each run of budgets through its pair's nominal law. Returns the expected reward."""
-    paid = 0.0
+    rows: Rows, column: Ints, pairs: Ints, states: Ints, begins: Ints, ends: Ints, mass: Array, out: Array,
+    used: Floats,
+) -> None:  # fmt: skip
+    """Push the mass of each run of budgets through its pair's nominal law. `used` gains each pair's mass."""
     for j in range(len(pairs)):
         here = mass[states[j], begins[j] : ends[j]]
         low, high = 0, len(here)
@@ -340,9 +340,8 @@ def advance(
         here, total, a = here[low:high], 0.0, pairs[j]
         for k in range(len(here)):
             total += here[k]
+        used[a] += total
         for i in range(rows.first_row[a], rows.first_row[a + 1]):
             p, there = rows.probability[i], out[rows.successor[i], begins[j] + low + column[i] :]
-            paid += total * p * (rows.reward[i] if rows.by_row else rows.reward[a])
             for k in range(len(here)):
                 there[k] += p * here[k]
-    return paid

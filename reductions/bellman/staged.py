@@ -197,7 +197,7 @@ class _Sweeper:
             weights = rule.table(low, width)
         fixed = rule is not None and not isinstance(rule, Mixed)
         choice = rule.table(low, width) if rule and fixed else np.empty(values.shape, np.uint32)
-        allowed = task.allowed.steps[step] if task.allowed else NO_MASK
+        allowed = task.allowed.steps[step] if task.allowed and policy is None else NO_MASK
         kept = NO_MASK if margin is None else np.empty((model.n_pairs, width), bool)
         given = (
             self.rows,

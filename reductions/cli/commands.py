@@ -3,16 +3,13 @@
 import logging
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ..errors import InputError
 from .options import Json, Model, given, job_options
-from .terminal import Progress, emit, printable, say
-
-if TYPE_CHECKING:
-    from ..experiments.job import Job
+from .terminal import emit, printable, say
 
 app = typer.Typer(
     help="Robust, risk-averse and multi-objective decisions, with proved bounds.",
@@ -22,6 +19,13 @@ app = typer.Typer(
 )
 
 PolicyOut = Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the policy there.")]
+WorstCase = Annotated[
+    Path | None, typer.Option(metavar="FILE.csv", help="Write nature's worst-case model there.")
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write the spec, solution, policy and a report there.")
+]
+Spec = Annotated[Path, typer.Argument(metavar="SPEC.toml", help="A TOML file.")]
 
 
 def run_command(arguments: list[str]) -> None:
@@ -56,79 +60,90 @@ def _root(
 
 @app.command()
 @job_options()
-def solve(model: Model, json: Json = False, policy: PolicyOut = None, **options: Any) -> None:
+def solve(
+    model: Model,
+    json: Json = False,
+    policy: PolicyOut = None,
+    worst_case: WorstCase = None,
+    out: Out = None,
+    **options: Any,
+) -> None:
     """Find the best policy, with bounds that prove it."""
-    from ..experiments.job import Job
+    from . import actions
 
-    _solve(Job(model=model, **given(options)), json, policy)
+    actions.solve({"model": model, **given(options)}, json, policy, worst_case, out)
 
 
 @app.command()
 def run(
-    spec: Annotated[Path, typer.Argument(metavar="SPEC.toml", help="The options of solve, as keys.")],
-    json: Json = False,
-    policy: PolicyOut = None,
+    spec: Spec, json: Json = False, policy: PolicyOut = None, worst_case: WorstCase = None, out: Out = None
 ) -> None:
-    """Solve the problem that a file describes."""
-    from ..experiments.job import Job, beside, read_spec
+    """Solve the problem that a file describes; its keys are the options of solve."""
+    from ..experiments.job import beside, read_spec
+    from . import actions
 
-    keys = read_spec(spec)
-    _solve(
-        Job(**{key: beside(spec, value) if key == "model" else value for key, value in keys.items()}),
-        json,
-        policy,
-    )
-
-
-def _solve(job: "Job", json: bool, policy: Path | None) -> None:
-    from .. import save_policy
-    from .render import show_solution
-
-    _check_target(policy, job.model)
-    with Progress() as progress:
-        problem, solution = job.solve(progress)
-    if json:
-        emit(solution.summary())
-    else:
-        show_solution(job.model, problem, solution)
-    if policy:
-        save_policy(solution.policy, policy)
-
-
-def _check_target(path: Path | None, model: str) -> None:
-    """Find out before a long solve that its result could not be written, or would destroy its input."""
-    if path is None:
-        return
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: give a file in a folder that exists")
-    if path.exists() and Path(model).exists() and path.samefile(model):
-        raise InputError(f"{path} is the model, and would be overwritten; choose another name")
+    keys = {key: beside(spec, value) if key == "model" else value for key, value in read_spec(spec).items()}
+    actions.solve(keys, json, policy, worst_case, out, spec)
 
 
 @app.command()
-@job_options("oracle", "reduction")
+@job_options("oracle", "reduction", "episodes")
 def evaluate(
     model: Model,
-    policy: Annotated[Path, typer.Option(metavar="FILE.csv", help="The policy: columns state and action.")],
+    policy: Annotated[
+        Path, typer.Option(metavar="FILE", help="Columns state and action, or a solution.json.")
+    ],
     json: Json = False,
+    worst_case: WorstCase = None,
     **options: Any,
 ) -> None:
     """Bound what a given policy gets."""
-    from ..api import Settings
-    from ..api import evaluate as evaluate_policy
-    from ..experiments.job import Job
-    from ..loading import load_policy
-    from .render import show_solution
+    from . import actions
 
-    job = Job(model=model, **given(options))
-    problem, _ = job.prepare()
-    settings = job.model_dump(include=set(Settings.model_fields))
-    with Progress() as progress:
-        solution = evaluate_policy(problem, load_policy(policy, problem.model), progress=progress, **settings)
-    if json:
-        emit(solution.summary())
-    else:
-        show_solution(model, problem, solution)
+    actions.evaluate({"model": model, **given(options)}, policy, json, worst_case)
+
+
+@app.command()
+@job_options("trials")
+def compare(
+    model: Model,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Your present policy.")] = None,
+    vary: Annotated[
+        str | None, typer.Option(metavar="NAME=X,Y,...", help="Such as radius=0,0.05,0.1 or level=0.1,0.5.")
+    ] = None,
+    window: Annotated[
+        int, typer.Option(metavar="N", min=1, help="With --average or --total: the steps of the tail.")
+    ] = 50,
+    json: Json = False,
+    out: Out = None,
+    **options: Any,
+) -> None:
+    """Set your policy, the nominal optimum and the cautious one side by side."""
+    from . import actions
+
+    actions.compare({"model": model, **given(options)}, policy, vary, window, json, out)
+
+
+@app.command()
+def sweep(
+    spec: Spec,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, the spec's name with -results.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=1024, help="Local processes; one a core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Run a grid of problems, oracles and seeds. Run it again to resume. Exits with 1 if a run failed."""
+    from . import actions
+
+    raise typer.Exit(
+        actions.sweep(spec, out or spec.with_name(f"{spec.stem}-results"), jobs, scheduler, json)
+    )
 
 
 @app.command("list")

@@ -30,6 +30,7 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "reduction": (list[str], SOLVER, "NAME,...", "Options for a reduction: average,span=50."),
     "tol": (float, SOLVER, "T", "The gap to reach, relative to the value: 1e-6, or 1e-3 with rounding."),
     "episodes": (int, SOLVER, "N", "How long a learner learns."),
+    "trials": (int, SOLVER, "N", "On a simulator: fresh episodes that estimate the value."),
     "seed": (int, SOLVER, "N", "The same seed gives the same answer."),
     "time_limit": (float, SOLVER, "SECONDS", "Stop then, with the best policy so far."),
     "threads": (int, SOLVER, "N", "By default, all cores."),

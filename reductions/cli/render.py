@@ -1,13 +1,17 @@
 """A solution on one screen."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-from ..experiments.wording import bounds_text, describe_problem, policy_rows, title_of, value_text
+from ..experiments.wording import change_rows, describe_problem, policy_rows, result_rows, score_rows
 from ..problem import Problem
 from ..solution import Solution
 from .terminal import console, printable, table
 
-POLICY_ROWS = 14
+if TYPE_CHECKING:
+    from ..experiments.compare import Comparison
+
+ROWS = 14
 COLOURS = {"optimal": "bold green", "bounded": "bold yellow", "estimated": "bold yellow"}
 
 
@@ -21,26 +25,48 @@ def show_solution(source: str, problem: Problem, solution: Solution) -> None:
     facts.add_row(Text("status", "dim"), Text(solution.status, COLOURS[solution.status]))
     out.print(facts, "")
 
-    scoped = any(result.scope in ("slack", "kept") for result in solution.objectives)
-    proved = "standard error" if solution.status == "estimated" else "proved bounds"
-    values = table("objective", "value", proved, *["among"] * scoped, right=(1,))
-    among = {"all": "all policies", "slack": "those within the slack", "kept": "the kept actions"}
-    for result in solution.objectives:
-        row = [printable(title_of(result)), Text(value_text(result), "bold"), bounds_text(result)]
-        values.add_row(*row, *[among.get(result.scope, "")] * scoped)
-        if result.risk and solution.distribution:
-            values.add_row("  its mean", f"{solution.distribution.mean:.7g}")
-        if result.loss is not None:
-            values.add_row(f"  given up, of {result.slack:g}", f"{result.loss:.4g}")
-    out.print(values)
-
-    header, rows, caption = policy_rows(solution.policy, POLICY_ROWS)
+    header, rows = result_rows(solution)
+    out.print(show_rows(header, rows, right=(1,)))
+    header, rows, caption = policy_rows(solution, ROWS)
     if rows:
         out.print("", show_rows(header, rows))
     if caption:
         out.print(printable(caption), style="dim")
-    for note in solution.notes:
-        out.print("", Text.assemble(("Note: ", "yellow"), printable(note)), sep="\n")
+    _show_notes(out, solution.notes)
+
+
+def show_comparison(source: str, problem: Problem, comparison: "Comparison") -> None:
+    out, variation = console(), comparison.variation
+    out.print(show_rows(["", ""], [list(fact) for fact in describe_problem(source, problem).items()]), "")
+    header, rows = score_rows(comparison.scores)
+    out.print(show_rows(header, rows, right=tuple(range(1, len(header)))), "")
+    differences = [[state, *does] for state, does in comparison.differences.items()]
+    _show_some(
+        out, ["where they differ", *comparison.scores], differences, "The policies act alike in every state."
+    )
+    if variation:
+        columns = [[f"{value:.6g}" for value in values] for values in variation.others.values()]
+        cells = zip(variation.points, variation.results, *columns, strict=True)
+        rows = [[f"{point:g}", f"{best.value:.6g}", *rest] for point, best, *rest in cells]
+        header = [variation.parameter, "best", *variation.others]
+        out.print("", show_rows(header, rows, right=tuple(range(len(header)))), "")
+        _show_some(
+            out, *change_rows(variation.parameter, variation.changes), "The decision is the same throughout."
+        )
+    _show_notes(out, [*comparison.solution.notes, *comparison.notes])
+
+
+def _show_some(out: Any, header: list[str], rows: list[list[str]], otherwise: str) -> None:
+    out.print(show_rows(header, rows[:ROWS]) if rows else otherwise)
+    if len(rows) > ROWS:
+        out.print(f"{len(rows) - ROWS:,} more; --json and --out have them.", style="dim")
+
+
+def _show_notes(out: Any, notes: Sequence[str]) -> None:
+    from rich.text import Text
+
+    if notes:
+        out.print("", *(Text.assemble(("Note: ", "yellow"), printable(note)) for note in notes), sep="\n")
 
 
 def show_rows(header: list[str], rows: list[list[str]], right: tuple[int, ...] = ()) -> Any:

@@ -1,16 +1,19 @@
 """Problems, results and policies in words, for the terminal and the report alike."""
 
 import math
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
-from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-from ..formats.policies import entries
+from ..arrays import Floats
 from ..models.tabular import Tabular
-from ..policy import Policy, TablePolicy
+from ..policy import TablePolicy
 from ..problem import Problem
-from ..solution import Result
+from ..solution import Result, Solution
+
+Rows = tuple[list[str], list[list[str]]]  # a header, and rows
 
 
 def describe_problem(source: str, problem: Problem) -> dict[str, str]:
@@ -56,65 +59,96 @@ def bounds_text(result: Result) -> str:
     return f"{_rounded(result.lower, digits, ROUND_FLOOR)} to {_rounded(result.upper, digits, ROUND_CEILING)}"
 
 
-def choice_text(policy: TablePolicy, state: int, step: int = 0) -> str:
-    """What the policy does in a state at a step, with its start budget."""
-    model, chances = policy.model, policy.chances(state, step, policy.start)
-    if model.terminal[state]:
-        return ""
-    likeliest = sorted(chances, key=lambda pair: -chances[pair])
-    if chances[likeliest[0]] > 0.995:
-        return str(model.actions[model.action[likeliest[0]]])
-    return ", ".join(
-        f"{model.actions[model.action[a]]} {chances[a]:.0%}" for a in likeliest[:4] if chances[a] > 0.005
-    )
+def result_rows(solution: Solution) -> Rows:
+    among = {"all": "all policies", "slack": "those within the slack", "kept": "the kept actions"}
+    scoped, rows = any(result.scope in ("slack", "kept") for result in solution.objectives), []
+    for result in solution.objectives:
+        rows.append(
+            [
+                title_of(result),
+                value_text(result),
+                bounds_text(result),
+                *[among.get(result.scope, "")] * scoped,
+            ]
+        )
+        if result.risk and solution.distribution:
+            rows.append(["  its mean", f"{solution.distribution.mean:.7g}", "", *[""] * scoped])
+        if result.loss is not None:
+            rows.append([f"  slack used, of {result.slack:g}", f"{result.loss:.4g}", "", *[""] * scoped])
+    proved = "standard error" if solution.status == "estimated" else "proved bounds"
+    return ["objective", "value", proved, *["among"] * scoped], rows
 
 
-def policy_rows(policy: Policy, most: int) -> tuple[list[str], list[list[str]], str]:
+def score_rows(scores: Mapping[str, Mapping[str, Result | None]]) -> Rows:
+    def text(result: Result | None) -> str:
+        if result is None or result.lower is None or result.upper is None:
+            return "-"
+        sure = result.upper - result.lower <= 2e-3 * max(abs(result.value), 1e-6)
+        return (
+            _rounded(result.value, min(_digits(result), 6), ROUND_HALF_EVEN) if sure else bounds_text(result)
+        )
+
+    first = next(iter(scores.values()))
+    name = next((f" ({result.sense} {result.name})" for result in first.values() if result), "")
+    return [f"policy{name}", *first], [[label, *map(text, by.values())] for label, by in scores.items()]
+
+
+def change_rows(parameter: str, changes: Sequence[Any]) -> Rows:
+    rows = [
+        [f"{change.low:.4g} to {change.high:.4g}", state, before, after]
+        for change in changes
+        for state, (before, after) in change.states.items()
+    ]
+    return [f"as {parameter} goes from", "in state", "the action", "gives way to"], rows
+
+
+def shares(policy: TablePolicy, visits: Floats | None, step: int = 0) -> Floats:
+    """Each pair's share of its state's visits (NaN with none) or, without visits, of this step's choice."""
+    model = policy.model
+    if visits is None:
+        table = policy.rule(step).table(policy.start, 1)[:, 0]
+        return table if table.dtype.kind == "f" else np.bincount(table, minlength=model.n_pairs).astype(float)
+    totals = np.bincount(model.state, visits)[model.state]
+    return np.where(totals > 1e-12, visits / np.maximum(totals, 1e-12), np.nan)
+
+
+def shares_text(model: Tabular, used: Floats, state: int) -> str:
+    pairs = sorted(range(model.first_pair[state], model.first_pair[state + 1]), key=lambda pair: -used[pair])
+    if np.isnan(used[pairs[0]]):
+        return "(not reached)"
+    if used[pairs[0]] > 0.995:
+        return str(model.actions[model.action[pairs[0]]])
+    return ", ".join(f"{model.actions[model.action[a]]} {used[a]:.0%}" for a in pairs[:4] if used[a] > 0.005)
+
+
+def policy_rows(solution: Solution, most: int) -> tuple[list[str], list[list[str]], str]:
     """A header, up to `most` rows, and a caption that says what is left out."""
+    policy = solution.policy
     if not isinstance(policy, TablePolicy):
         return [], [], "The policy is a function of the observation."
-    model, grid = policy.model, policy.grid
-    states = np.flatnonzero(~model.terminal)
-    rest = f"{len(states) - most:,} more states. " if len(states) > most else ""
-    rows = []
-    for state in states[:most].tolist():
-        if grid:
-            text = _by_budget(policy, state)
-        else:
-            steps = [choice_text(policy, state, step) for step in range(min(len(policy.rules), 10_000))]
-            runs = [(choice, next(group)[0]) for choice, group in groupby(enumerate(steps), lambda x: x[1])]
-            text = "; ".join(f"from step {step}: {choice}" if step else choice for choice, step in runs[:4])
-            text += "; ..." * (len(runs) > 4)
-        rows.append([str(model.states[state]), text])
+    model, grid, title, caption = policy.model, policy.grid, "action", ""
+    states = np.flatnonzero(~model.terminal).tolist()
     if grid:
-        rest += (
-            f"The policy carries a budget, which starts at {grid.sign * grid.budgets(policy.start) + 0.0:.6g} "
-            f"and falls by each {grid.reward}. "
-        )
-    whole = "--policy FILE.csv writes the whole policy." if rest else ""
-    return ["state", "action" + " at the first step that reaches it" * bool(grid)], rows, rest + whole
-
-
-def _by_budget(policy: TablePolicy, state: int) -> str:
-    model, grid = policy.model, policy.grid
-    assert grid
-    step, here = 0, model.start > 0
-    while not here[state] and step + 1 < len(policy.rules):
-        pairs = entries(policy, policy.rule(step))[1]
-        used = np.zeros(model.n_pairs, bool)
-        used[pairs[here[model.state[pairs]]]] = True
-        here = (
-            np.bincount(model.successor[np.repeat(used, np.diff(model.first_row))], minlength=len(here)) > 0
-        )
-        step += 1
-    if not here[state]:
-        return "(never reached)"
-    index, pair, _ = entries(policy, policy.rule(step))
-    edges = np.unique(index[model.state[pair] == state]).tolist() if step else [policy.start]
-    runs: list[tuple[str, int]] = []
-    for edge in edges[:200]:
-        text = choice_text(TablePolicy(model, [policy.rule(step)], grid, edge), state)
-        runs += [(text, edge)] * (not runs or runs[-1][0] != text)
-    side = "at least" if grid.sign > 0 else "at most"
-    texts = [f"with budget {side} {grid.sign * grid.budgets(k) + 0.0:.5g}: {text}" for text, k in runs[1:3]]
-    return "; ".join([f"step {step}: {runs[0][0]}", *texts, *["..."] * (len(runs) > 3)])
+        visits = solution.distribution.visits if solution.distribution else None
+        used = shares(policy, visits)
+        texts = [shares_text(model, used, state) for state in states[:most]]
+        title = "action at step 0" if visits is None else "action, by share of visits"
+        begin = grid.sign * grid.budgets(policy.start) + 0.0
+        caption = f"The action depends on the step and on a budget, which starts at {begin:.6g} and falls by each {grid.reward}. "
+    else:
+        runs: list[list[tuple[int, str]]] = [[] for _ in states[:most]]
+        for step, rule in enumerate(policy.rules):
+            if not step or rule is not policy.rules[step - 1]:
+                used = shares(policy, None, step)
+                for state, run in zip(states, runs, strict=False):
+                    if len(run) < 5 and (text := shares_text(model, used, state)) != (
+                        run[-1][1] if run else None
+                    ):
+                        run.append((step, text))
+        texts = [
+            "; ".join(f"from step {t}: {a}" if t else a for t, a in run[:4]) + "; ..." * (len(run) > 4)
+            for run in runs
+        ]
+    caption += f"{len(states) - most:,} more states. " * (len(states) > most)
+    rows = [[str(model.states[state]), text] for state, text in zip(states, texts, strict=False)]
+    return ["state", title], rows, caption and caption + "--policy FILE.csv writes the whole policy."

@@ -14,7 +14,7 @@ EPISODES, STEPS = 4000, 100_000  # whichever comes first, but at least FEWEST ep
 FEWEST, STRETCH, LONGEST = 20, 2000, 100_000
 
 
-def rollouts(task: Task, run: Run, policy: Policy, episodes: int | None = None) -> tuple[Floats, list[str]]:
+def rollouts(task: Task, run: Run, policy: Policy) -> tuple[Floats, list[str]]:
     """Each episode's return (episodes, goals), signed so that more is better; and notes."""
     model = task.model
     assert isinstance(model, Simulator)
@@ -24,10 +24,13 @@ def rollouts(task: Task, run: Run, policy: Policy, episodes: int | None = None) 
     if task.horizon is None and task.discount < 1:
         length = min(length, 1 + int(math.log(1e-5) / math.log(max(task.discount, 1e-9))))
     seeds = np.random.default_rng([run.seed, 2]).integers(2**31, size=2).tolist()  # a stream of its own
+    episodes = run.trials
     env, returns, steps, notes = model.make(), [], 0, set()
     env.reset(seed=seeds[0])
     policy.reset(seed=seeds[1])
-    while len(returns) < (episodes or FEWEST) or (not episodes and len(returns) < EPISODES and steps < STEPS):
+    while len(returns) < (episodes or FEWEST) or (
+        not episodes and len(returns) < EPISODES and steps < STEPS and not run.expired
+    ):
         observation, total = env.reset()[0], np.zeros(len(names))
         policy.reset()
         for step in range(length):

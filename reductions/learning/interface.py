@@ -66,6 +66,7 @@ class Context:
     episodes: int
     reward_range: Floats  # (objectives, 2), as scaled: within [-1, 1], and more is better
     value_range: Floats  # (objectives, 2): of a whole episode's return
+    units: Floats  # for each objective, the amount that is scaled to 1
     rule: Rule
     random: np.random.Generator
     budgets: Budgets | None

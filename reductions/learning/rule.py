@@ -1,6 +1,7 @@
 """What a learner calls in place of argmax. With several objectives, the lexicographic reduction supplies it."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ class Estimates:
 
 class Rule:
     """For one objective: be optimistic while exploring, and recommend the best estimate."""
+
+    local: ClassVar[bool] = False  # whether it wants each step's own width, without those of later steps
 
     def explore(self, estimates: Estimates) -> Ints:
         e = estimates

@@ -1,5 +1,6 @@
 """Turns a task into what a learner sees: spaces, scaled rewards and numbered budgets."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,10 @@ def _budgets(task: Task) -> Budgets:
         [grid.shifts(step, [*task.model.reward_range(grid.reward), 0]) for step in range(task.horizon)]
     )
     low, high = first - ends.max(axis=1).sum(), last - ends.min(axis=1).sum()
+    if reach := task.model.return_range(grid.reward):
+        least, greatest = sorted(grid.sign * end / grid.width for end in (min(*reach, 0), max(*reach, 0)))
+        blur = task.horizon // 2  # each step rounds by up to half an index
+        low, high = max(low, first - math.ceil(greatest) - blur), min(high, last - math.floor(least) + blur)
     payoff = task.budget.risk.utility(-grid.budgets(np.arange(low, high + 1)))
     scale = float(np.abs(payoff).max()) or 1.0
     return Budgets(payoff / scale, np.arange(first, last + 1) - low, grid, int(low), scale)
@@ -74,6 +79,7 @@ def context_of(task: Task, oracle: Sampler, run: Run, random: np.random.Generato
         episodes=episodes_of(oracle, run),
         reward_range=rewards,
         value_range=values,
+        units=scales(task),
         rule=task.rule or Rule(),
         random=random,
         budgets=budgets,

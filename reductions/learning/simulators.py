@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Ints
-from ..models.simulator import Simulator, saved_state
+from ..models.simulator import Simulator, redraw
 from ..policy import Grid, Policy
 from ..task import Task
 from .interface import Batch, Behaviour, Context, Draw
 from .setting import scaled_weights
-from .tables import tabulate
+from .tables import table_policy, tabulate
 
 ABREAST = 32  # environments that step together, so that a network is called once for all
 
@@ -58,6 +58,8 @@ class Lookup:
 
 class FunctionPolicy(Policy):
     """A policy for a simulator. `act` takes its observations and returns its actions."""
+
+    oracle: Any = None  # the one that made the function, and can load it again
 
     def __init__(
         self, function: Function, spaces: tuple[Any, Any], grid: Grid | None = None, start: int = 0,
@@ -123,10 +125,8 @@ class SimulatorWorld:
             for slot, action in zip(list(live), drawn(done, decided, self.random), strict=True):
                 env, act, second = self.envs[slot], performed(done, action), []
                 if draws > 1:
-                    restore = saved_state(env)
-                    other, reward, terminated, _, _ = env.unwrapped.step(act)
+                    other, reward, terminated, _, _ = redraw(env, act)
                     second = [self.model.checked(reward), observed(seen, other), bool(terminated)]
-                    restore()
                 after, reward, terminated, truncated, _ = env.step(act)
                 reward, after, budget = self.model.checked(reward), observed(seen, after), budgets[slot]
                 if rule:
@@ -143,7 +143,13 @@ class SimulatorWorld:
                 break
         return rows
 
-    def policy(self, function: Function, start: int) -> FunctionPolicy:
+    def policy(self, function: Function, start: int) -> Policy:
+        if isinstance(function, Lookup):
+            table = function.table
+            table = (
+                table / table.sum(axis=-1, keepdims=True, dtype=float) if table.dtype.kind == "f" else table
+            )
+            return table_policy(self.model.choices(), table, self.context, start)
         rule, horizon = self.context.budgets, self.context.horizon
         if rule is None:
             return FunctionPolicy(function, self.model.spaces, horizon=horizon)

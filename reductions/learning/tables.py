@@ -127,16 +127,17 @@ class TableWorld:
         return Draw(reward, successor, self.model.ends[successor])
 
     def policy(self, table: Array, start: int) -> TablePolicy:
-        model, budgets = self.model, self.context.budgets
-        low = budgets.low if budgets else 0
-        if table.dtype.kind == "f":
-            rules = [
-                compress(np.ascontiguousarray(t[model.state, :, np.maximum(model.action, 0)]), low)
-                for t in table
-            ]
-        else:
-            rules = [compress(np.take_along_axis(self.pairs, t, axis=1), low) for t in table]
-        return TablePolicy(model, rules, budgets.grid if budgets else None, low + start)
+        return table_policy(self.model, table, self.context, start)
+
+
+def table_policy(model: Tabular, table: Array, context: Context, start: int) -> TablePolicy:
+    budgets, pairs = context.budgets, pair_table(model)
+    low = budgets.low if budgets else 0
+    if table.dtype.kind == "f":
+        rules = [np.ascontiguousarray(step[model.state, :, np.maximum(model.action, 0)]) for step in table]
+    else:
+        rules = [np.take_along_axis(pairs, step, axis=1) for step in table]
+    return TablePolicy(model, [compress(rule, low) for rule in rules], budgets and budgets.grid, low + start)
 
 
 def tabulate(behaviour: Behaviour, context: Context) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
+from .tabular import Tabular, outline
 
 PROBE = 3000  # random steps that show what rewards an environment pays, if it does not say
 
@@ -22,6 +23,7 @@ class Simulator:
     rewards: Sequence[str] = ("reward",)
     pays: Mapping[str, Sequence[float]] | None = None  # by reward: its possible values, where they are few
     ranges: Mapping[str, tuple[float, float]] | None = None  # by reward: its least and greatest value
+    returns: Mapping[str, tuple[float, float]] | None = None  # by reward: the range of its sums in an episode
     given: Mapping[str, Any] = field(default_factory=dict)  # what learners may know, such as "features"
     notes: tuple[str, ...] = ()
 
@@ -48,6 +50,19 @@ class Simulator:
         env.close()
         return np.array(paid)
 
+    def choices(self) -> Tabular:
+        """Its states and actions as a table with no dynamics, in which a policy can be written."""
+        if not all(hasattr(space, "n") and not space.shape for space in self.spaces):
+            raise InputError(
+                "a policy table needs Discrete observations and actions; use a saved solution.json"
+            )
+        states, actions = (range(int(space.start), int(space.start + space.n)) for space in self.spaces)
+        first_pair = np.arange(len(states) + 1) * len(actions)
+        labels = [each if each.start == 0 else list(each) for each in (states, actions)]
+        return outline(
+            labels[0], labels[1], first_pair, np.tile(np.arange(len(actions)), len(states)), self.rewards
+        )
+
     def checked(self, reward: Any) -> Floats:
         vector = np.asarray(reward, float).reshape(-1)
         if len(vector) != len(self.rewards) or not np.abs(vector).max() < 1e100:
@@ -63,6 +78,9 @@ class Simulator:
         seen = self._probed[:, list(self.rewards).index(name)]
         return np.unique([*seen, *(self.ranges or {}).get(name, ()), 0.0])
 
+    def return_range(self, name: str) -> tuple[float, float] | None:
+        return (self.returns or {}).get(name)
+
     def reward_range(self, name: str) -> tuple[float, float]:
         values = (
             (*self.ranges[name], 0.0) if self.ranges and name in self.ranges else self.reward_values(name)
@@ -70,9 +88,31 @@ class Simulator:
         return float(min(values)), float(max(values))
 
 
+def redraw(env: Any, action: Any) -> Any:
+    """What `env.step(action)` might return. The environment stays where it is, but for its randomness."""
+    restore = saved_state(env)
+    observation, *rest = env.step(action)
+    outcome = copy.deepcopy(observation), *rest
+    restore()
+    return outcome
+
+
 def saved_state(env: Any) -> Callable[[], None]:
-    """A function that puts the environment back in its present state, without rewinding its randomness."""
-    core = env.unwrapped
+    """A function that comes back to the present state, wrappers' counters included. Randomness goes on."""
+    restore_core, wrappers = _saved_core(env.unwrapped), []
+    while env is not env.unwrapped:
+        wrappers.append((vars(env), vars(env).copy()))
+        env = env.env
+
+    def restore() -> None:
+        restore_core()
+        for attributes, kept in wrappers:
+            attributes.update(kept)
+
+    return restore
+
+
+def _saved_core(core: Any) -> Callable[[], None]:
     if hasattr(core, "get_state") and hasattr(core, "set_state"):
         state = copy.deepcopy(core.get_state())
         return lambda: core.set_state(copy.deepcopy(state))

@@ -140,6 +140,9 @@ class Tabular:
     def reward_range(self, name: str) -> tuple[float, float]:
         return self._ranges[name]
 
+    def return_range(self, name: str) -> None:
+        """Unknown: a learner is told nothing of which states follow one another."""
+
     def row_rewards(self, name: str) -> Floats:
         reward = self.rewards[name]
         return reward if len(reward) == len(self.successor) else np.repeat(reward, np.diff(self.first_row))
@@ -152,3 +155,25 @@ class Tabular:
         if not (law.min() >= 0 and abs(law.sum() - 1) <= 1e-6):
             raise InputError(f"the start probabilities must be at least 0 and sum to 1, not {law.sum():.7g}")
         return replace(self, start=law / law.sum())
+
+
+def outline(
+    states: Sequence[Label],
+    actions: Sequence[Label],
+    first_pair: Ints,
+    action: Ints,
+    rewards: Sequence[str] = (),
+) -> Tabular:
+    """States and their actions, with no dynamics: what a policy needs to speak in the user's labels."""
+    n, lengths = len(action), np.diff(first_pair.astype(np.int64))
+    if (
+        len(lengths) != len(states)
+        or first_pair[0]
+        or first_pair[-1] != n
+        or lengths.min() < 1
+        or action.max() >= len(actions)
+    ):
+        raise ValueError("the actions do not fit the states")
+    nothing = dict.fromkeys(rewards, np.zeros(n))
+    rows = (np.arange(n + 1), owners(first_pair), np.ones(n))
+    return Tabular(states, actions, first_pair, action, *rows, nothing, np.eye(1, len(states))[0])

@@ -12,11 +12,13 @@ exactly on the earlier objectives:
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pydantic import Field
 
 from ..bellman.evaluation import evaluate_policy, near_best
+from ..bellman.total import Unbounded
 from ..errors import InputError
 from ..learning.interval import IntervalRule
 from ..learning.lae import StagedRule
@@ -81,6 +83,7 @@ class _Elimination:
         self.sharp = replace(run, tol=min(run.tolerance, SHARP))
         self.best: list[Bounds] = []  # for each settled goal: the most that was reached, and the upper bound
         self.base = task.allowed  # holds every policy that is within the slack so far
+        self.endless: Unbounded | None = None  # why some policy's total could not be evaluated
         self.prices = [1.0]  # of the settled goals, in the weighted sum
 
     def solve(self) -> Answer:
@@ -100,6 +103,8 @@ class _Elimination:
                 self.best.append(replace(chosen.gets[-1], upper=upper, scope="slack"))
             else:
                 chosen = self._search(earlier, chosen, upper)
+            if self.endless and chosen.gets[-1].lower == -math.inf:
+                raise self.endless
             notes += chosen.answer.notes
         bounds = [
             Bounds(own.lower, own.value, max(best.upper, own.value), best.scope)
@@ -112,10 +117,11 @@ class _Elimination:
         goal, slack = goals[index], any(each.slack for each in goals[:index])
         fair, upper = self._weights(safe)
         if goals[index - 1].slack and upper > max(each.gets[-1].upper for each in fair):
-            fair += self._margins(earlier, goals[index - 1].slack)
+            with suppress(Unbounded):
+                fair += self._margins(earlier, goals[index - 1].slack)
         chosen = max(fair, key=lambda each: each.gets[-1].lower if each is not safe else safe.gets[-1].upper)
         own = chosen.gets[-1]
-        if slack or upper - own.lower <= self._tolerance(goal, own):
+        if (slack and upper < math.inf) or upper - own.lower <= self._tolerance(goal, own):
             self.best.append(replace(own, upper=upper, scope="slack"))
             return chosen
         if chosen is not safe:
@@ -146,15 +152,24 @@ class _Elimination:
         """Close in on the front from a fair and an unfair policy: each weight is the slope between them."""
         *settled, goal = self.task.goals[: len(self.best) + 1]
         owed = self._priced([best.lower - each.slack for best, each in zip(self.best, settled, strict=True)])
-        bold = self._try(goal, self.base)
+        try:
+            bold = self._try(goal, self.base)
+        except Unbounded:  # a total may be finite only thanks to the earlier objectives
+            self.prices.append(1.0)
+            return [safe], math.inf
         fair, upper, price = [safe], bold.answer.bounds[0].upper, 0.0
         for _ in range(0 if settled[0].aversion else WEIGHTS):  # an entropic value does not add to a mean
             lost = self._priced([a.value - b.value for a, b in zip(safe.gets, bold.gets, strict=True)][:-1])
             gained = bold.gets[-1].value - safe.gets[-1].value
-            if self._fair(bold) or min(lost, gained) <= 0 or self.run.expired:
+            if self._fair(bold) or not 0 < gained / (lost or -1) < math.inf or lost < 0 or self.run.expired:
                 break
             weight = gained / lost
-            tried = self._try(_mixed([*settled, goal], [*(weight * p for p in self.prices), 1.0]), self.base)
+            try:
+                tried = self._try(
+                    _mixed([*settled, goal], [*(weight * p for p in self.prices), 1.0]), self.base
+                )
+            except Unbounded:
+                break
             mixed = tried.answer.bounds[0].upper
             if (bound := mixed - weight * owed + 1e-14 * (abs(mixed) + weight * abs(owed))) < upper:
                 upper, price = bound, weight
@@ -176,19 +191,23 @@ class _Elimination:
         return _Candidate(task, answer, self._gets(answer))
 
     def _gets(self, answer: Answer) -> list[Bounds]:
-        run = replace(self.sharp, deadline=math.inf)
-        goals = self.task.goals[: len(self.best) + 1]
-        return [evaluate_policy(self.task.only(goal), run, answer.policy) for goal in goals]
+        run, gets = replace(self.sharp, deadline=math.inf), []
+        for goal in self.task.goals[: len(self.best) + 1]:
+            try:
+                gets.append(evaluate_policy(self.task.only(goal), run, answer.policy))
+            except Unbounded as error:
+                self.endless = error
+                gets.append(Bounds(-math.inf, -math.inf, -math.inf))
+        return gets
 
     def _fair(self, candidate: _Candidate) -> bool:
         """Whether it keeps within the slack of every settled goal."""
-        return all(
-            min(own.lower - best.lower, own.value - best.value)
-            >= -goal.slack
-            - self._tolerance(goal, best) / 100
-            - 2 * min(own.gap, self._tolerance(goal, best) / 8)
-            for own, best, goal in zip(candidate.gets, self.best, self.task.goals, strict=False)
-        )
+        for own, best, goal in zip(candidate.gets, self.best, self.task.goals, strict=False):
+            tolerance = self._tolerance(goal, best)
+            grace = tolerance / 100 + (min(2 * own.gap, tolerance / 4) if own.lower > -math.inf else 0)
+            if min(own.lower - best.lower, own.value - best.value) < -goal.slack - grace:
+                return False
+        return True
 
     def _tolerance(self, goal: Goal, bounds: Bounds) -> float:
         return self.task.only(goal).target(bounds.value, min(self.run.tolerance, 1e-6))

@@ -50,7 +50,10 @@ def checks(oracle: Oracle | str, episodes: int | None = None, seed: int = 0) -> 
         for name, problem, optimum in _cases(subject.oracle)
         if works(Task.of(problem), subject.oracle, installed())
     ]
-    found += [Check("repeats-under-a-seed", subject.repeats), Check("leaves-its-input-alone", subject.is_tidy)]
+    found += [
+        Check("repeats-under-a-seed", subject.repeats),
+        Check("leaves-its-input-alone", subject.is_tidy),
+    ]
     if getattr(subject.oracle, "optimistic", False):
         found.append(Check("is-optimistic", subject.is_optimistic))
     return found
@@ -65,19 +68,43 @@ def _home(oracle: Oracle) -> tuple[Criterion, float]:
 def _cases(oracle: Oracle) -> list[tuple[str, Problem, list[float]]]:
     (home, steps), detour = _home(oracle), problems.detour()
     cases = [
-        (f"solves-{name}" if name in oracle.criteria else f"under-{name}", Problem(model=detour, criterion=criterion), [problems.DETOUR[name]])
+        (
+            f"solves-{name}" if name in oracle.criteria else f"under-{name}",
+            Problem(model=detour, criterion=criterion),
+            [problems.DETOUR[name]],
+        )
         for name, criterion in CRITERIA.items()
     ]
     cautious = [Objective(name="reward", risk=CVaR(level=0.25))]
-    cases.append(("under-oce", Problem(model=problems.two_step(), criterion=Finite(horizon=2), objectives=cautious), [0.75]))
-    ordered = Problem(model=problems.tie(), criterion=home, objectives=[Objective(name="x"), Objective(name="y")])
+    cases.append(
+        (
+            "under-oce",
+            Problem(model=problems.two_step(), criterion=Finite(horizon=2), objectives=cautious),
+            [0.75],
+        )
+    )
+    ordered = Problem(
+        model=problems.tie(), criterion=home, objectives=[Objective(name="x"), Objective(name="y")]
+    )
     cases.append(("under-lexicographic", ordered, [steps, 0.6 * steps]))
     for name in ("tv", "kl") if "any" in oracle.sets else oracle.sets:
         if name != "wasserstein":
             robust = installed().find("uncertainty", name)(radius=0.45)
-            cases.append((f"takes-{name}", Problem(model=problems.gamble(), criterion=home, uncertainty=robust), [0.5 * steps]))
+            cases.append(
+                (
+                    f"takes-{name}",
+                    Problem(model=problems.gamble(), criterion=home, uncertainty=robust),
+                    [0.5 * steps],
+                )
+            )
     if "simulator" in oracle.models:
-        cases.append(("on-a-simulator", Problem(model=problems.hidden(detour), criterion=home), [problems.DETOUR[home.name]]))
+        cases.append(
+            (
+                "on-a-simulator",
+                Problem(model=problems.hidden(detour), criterion=home),
+                [problems.DETOUR[home.name]],
+            )
+        )
     return cases
 
 
@@ -111,7 +138,9 @@ class _Subject:
         base = Garnet(states=12, actions=2, outcomes=3).model()
         P = np.zeros((12, 2, 12))
         P.reshape(24, 12)[np.arange(72) // 3, base.successor] = base.probability
-        model = Tabular.from_arrays(np.tile(P.transpose(1, 0, 2), (2, 1, 1)), np.tile(base.rewards["reward"].reshape(12, 2), 2))
+        model = Tabular.from_arrays(
+            np.tile(P.transpose(1, 0, 2), (2, 1, 1)), np.tile(base.rewards["reward"].reshape(12, 2), 2)
+        )
         return Problem(model=model, criterion=_home(self.oracle)[0])
 
     def repeats(self) -> None:
@@ -127,14 +156,18 @@ class _Subject:
             try:
                 result = method(*given)
             except ValueError as error:
-                _demand("read-only" not in str(error), f"{method.__name__} writes to its input; copy it first")
+                _demand(
+                    "read-only" not in str(error), f"{method.__name__} writes to its input; copy it first"
+                )
                 raise
             _demand(_same(before, _snapshot(look())), f"{method.__name__} changed its input; copy it first")
             return result
 
         oracle: Any = self.oracle
         if isinstance(oracle, Planner):
-            spy = _variant(oracle, plan=lambda _, mdp: watched(oracle.plan, mdp, seen=lambda: (mdp.model, mdp.rows)))
+            spy = _variant(
+                oracle, plan=lambda _, mdp: watched(oracle.plan, mdp, seen=lambda: (mdp.model, mdp.rows))
+            )
         elif isinstance(oracle, Learner):
 
             def agent(_: Any, context: Context) -> Agent:

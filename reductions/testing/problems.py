@@ -32,7 +32,9 @@ DETOUR = {"finite": 2.837, "discounted": 0.8 / (0.28 - 0.064), "average": 10 / 1
 
 def gamble() -> Tabular:
     """The gamble is better by its mean, and worse once nature may tilt it."""
-    return _table("reward", ("s", "gamble", "s", 0.6, 1.0), ("s", "gamble", "s", 0.4, 0.0), ("s", "sure", "s", 1.0, 0.5))
+    return _table(
+        "reward", ("s", "gamble", "s", 0.6, 1.0), ("s", "gamble", "s", 0.4, 0.0), ("s", "sure", "s", 1.0, 0.5)
+    )
 
 
 def two_step() -> Tabular:

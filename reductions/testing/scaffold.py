@@ -52,7 +52,9 @@ def test_conforms(check):
 
 def new_plugin(name: str, parent: Path) -> Path:
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name) or len(name) > 60:
-        raise InputError(f"{name!r} cannot name a plugin; use lower-case letters, digits and dashes: my-learner")
+        raise InputError(
+            f"{name!r} cannot name a plugin; use lower-case letters, digits and dashes: my-learner"
+        )
     if name in OFFERED or name in [oracle.name for oracle in installed().of_kind("oracle")]:
         raise InputError(f"there is an oracle named {name} already; choose another name")
     source = resources.files(__package__).joinpath("starter.py").read_text("utf-8")

@@ -13,6 +13,7 @@ from ..jit import Compiled
 from ..models.tabular import Tabular
 from ..spec import Component
 from . import worst
+from .confidence import possible_outcomes, tv_radii
 
 
 class Uncertainty(Component):
@@ -153,6 +154,74 @@ class TV(Roaming):
     name = "tv"
     worst_case = worst.tv
     largest = 1.0
+
+    confidence: float | None = Field(
+        default=None,
+        gt=0,
+        lt=1,
+        description="for counts or a log: size each radius so that all sets hold the truth with this probability",
+    )
+    outcomes: int | None = Field(
+        default=None,
+        ge=2,
+        description="with confidence: the most (next state, reward) outcomes that a pair can have",
+    )
+    floor: float | None = Field(
+        default=None,
+        ge=-1e100,
+        le=1e100,
+        description="with support=all: the worst reward (or highest cost) of an unseen outcome; with "
+        "confidence, by default the worst in the log",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unseen_outcomes(cls, options: Any) -> Any:
+        return {"support": "all", **options} if options.get("confidence") is not None else options
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.confidence is not None and (self.radius is not None or self.column is not None):
+            raise ValueError("confidence sets the radius; give one of the two")
+        if self.outcomes is not None and self.confidence is None:
+            raise ValueError("outcomes goes with confidence; give both or neither")
+        if self.floor is not None and not self.anywhere:
+            raise ValueError("floor is for unseen outcomes; add support=all")
+        return self
+
+    def radii(self, model: Tabular) -> Floats:
+        if self.confidence is None:
+            return super().radii(model)
+        if model.counts is None:
+            raise InputError(
+                "confidence needs to know how much was seen: give a count column or a log, or a radius"
+            )
+        if self.outcomes is not None and self.outcomes < model.longest:
+            raise InputError(
+                f"outcomes is {self.outcomes}, but a pair shows {model.longest}; count all possible ones"
+            )
+        return tv_radii(model, self.confidence, self.outcomes or possible_outcomes(model))
+
+    def floor_of(self, model: Tabular, weights: Mapping[str, float]) -> float | None:
+        if self.floor is None and self.confidence is None:
+            return None
+        floors = [self.floor] if self.floor is not None else []
+        ends = {name: floors + list(model.reward_range(name)) * bool(self.confidence) for name in weights}
+        return sum(min(weight * end for end in ends[name]) for name, weight in weights.items())
+
+    def notes(self, model: Tabular) -> list[str]:
+        if self.confidence is None:
+            return []
+        radii = self.radii(model)[model.action >= 0]
+        worst_paid = "the worst in the log" if self.floor is None else f"{self.floor:g}"
+        unseen = f"nothing unseen pays worse than {worst_paid}" if self.anywhere else "every outcome was seen"
+        return [
+            f"The counts give radii from {radii.min():.3g} to {radii.max():.3g}. With probability "
+            f"{self.confidence:g}, the policy's true value is then no worse than its worst case here, if: "
+            "transitions are independent given the state and action; how often each was tried did not depend on "
+            f"its outcomes; the log names every state; a pair has at most {self.outcomes or possible_outcomes(model):,} "
+            f"possible outcomes; and {unseen}."
+        ]
 
 
 class Contamination(Roaming):

@@ -1,0 +1,131 @@
+"""What the commands that solve do, once their options are parsed."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from .. import api, loading
+from ..bellman.nature import check_stationary
+from ..errors import InputError
+from ..experiments.job import Job
+from ..policy import Policy
+from ..problem import Problem
+from ..solution import Solution
+from ..task import Run, Task
+from .render import show_comparison, show_rows, show_solution
+from .terminal import Progress, console, emit, say
+
+
+def solve(
+    options: dict[str, Any],
+    json: bool,
+    policy: Path | None,
+    worst_case: Path | None,
+    out: Path | None,
+    spec: Path | None = None,
+) -> None:
+    job = Job(**options)
+    problem, stack = _prepare(job, worst_case, [policy], [job.model, spec])
+    if out:
+        from ..experiments.report import prepare
+
+        prepare(out, job.model, spec)
+    with Progress() as progress:
+        run = job.run(progress)
+        solution = api.solve_with(problem, stack, run)
+    _show(job, problem, solution, json)
+    if policy:
+        loading.save_policy(solution.policy, policy)
+    _write_worst_case(problem, solution.policy, worst_case)
+    _write_out(out, job, problem, solution)
+
+
+def evaluate(options: dict[str, Any], policy: Path, json: bool, worst_case: Path | None) -> None:
+    job = Job(**options)
+    problem, _ = _prepare(job, worst_case, [], [job.model, policy])
+    settings = job.model_dump(include=set(api.Settings.model_fields) - {"episodes"})
+    with Progress() as progress:
+        solution = api.evaluate(
+            problem, loading.load_policy(policy, problem.model), progress=progress, **settings
+        )
+    _show(job, problem, solution, json)
+    _write_worst_case(problem, solution.policy, worst_case)
+
+
+def compare(
+    options: dict[str, Any], policy: Path | None, vary: str | None, window: int, json: bool, out: Path | None
+) -> None:
+    from ..experiments.compare import compare
+    from ..experiments.report import prepare
+
+    job = Job(**options)
+    problem, stack = job.prepare()
+    present = loading.load_policy(policy, problem.model) if policy else None
+    if out:
+        prepare(out, job.model, policy)
+    with Progress() as progress:
+        comparison = compare(problem, stack, job.run(progress), present, vary, window)
+    if json:
+        emit(comparison.summary())
+    else:
+        show_comparison(job.model, problem, comparison)
+    _write_out(out, job, problem, comparison.solution, comparison)
+
+
+def sweep(spec: Path, out: Path, jobs: int | None, scheduler: str | None, json: bool) -> int:
+    from ..experiments.sweep import points_of, run_sweep
+    from ..experiments.tally import Tally, shown
+
+    points = points_of(spec)
+    with Progress() as progress:
+        records = run_sweep(points, out, jobs or Run().threads, scheduler, progress)
+    tally = Tally.of(points, records)
+    tally.write(out, f"Sweep {spec.stem}")
+    header, rows = tally.summary()
+    if json:
+        emit({"summary": [dict(zip(header, row, strict=True)) for row in rows]})
+    else:
+        console().print(show_rows(header, [shown(row) for row in rows]))
+    failures = [record["failure"] for record in records if "failure" in record]
+    if failures:
+        say(f"{len(failures):,} of {len(records):,} runs failed. The first: {failures[0]}")
+    say(f"Wrote results.csv, summary.csv and report.html in {out}")
+    return int(bool(failures))
+
+
+def _prepare(
+    job: Job, worst_case: Path | None, outputs: list[Path | None], inputs: list[Any]
+) -> tuple[Problem, Any]:
+    """Find out before a long solve that a result could not be written, or would destroy an input."""
+    for path in filter(None, [worst_case, *outputs]):
+        if os.path.isdir(path) or not os.path.isdir(path.parent):
+            raise InputError(f"cannot write {path}: give a file in a folder that exists")
+        if os.path.exists(path) and any(x and os.path.exists(x) and path.samefile(x) for x in inputs):
+            raise InputError(f"{path} is an input, and would be overwritten; choose another name")
+    problem, stack = job.prepare()
+    if worst_case:
+        check_stationary(Task.of(problem))
+    return problem, stack
+
+
+def _show(job: Job, problem: Problem, solution: Solution, json: bool) -> None:
+    if json:
+        emit(solution.summary())
+    else:
+        show_solution(job.model, problem, solution)
+
+
+def _write_worst_case(problem: Problem, policy: Policy, path: Path | None) -> None:
+    if path:
+        loading.save_model(api.worst_case(problem, policy), path)
+
+
+def _write_out(
+    out: Path | None, job: Job, problem: Problem, solution: Solution, comparison: Any = None
+) -> None:
+    if out:
+        from ..experiments.report import write_out
+
+        with Progress() as progress:
+            write_out(out, job, problem, solution, job.run(progress), comparison)
+        say(f"Wrote {out / 'report.html'}")
