@@ -115,7 +115,7 @@ def test_under_uncertainty(risk, oracle):
 
 @pytest.mark.parametrize("risk", [RISKS[3], RISKS[6]], ids=str)
 def test_entropic_under_uncertainty(risk):
-    rows = [row for row in ref.random_rows(4, levels=3)]
+    rows = ref.random_rows(4, levels=3)
     solution = rd.solve(posed(rows, risk, 2, radius=0.15))
     laws = ref.played_laws(ref.nested(rows), solution.policy, 2, radius=0.15)
     assert solution.status == "optimal" and solution.lower <= ref.worst_risk(risk, laws) + 1e-9

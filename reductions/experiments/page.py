@@ -9,7 +9,8 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; m
 h1 { font-size: 1.6rem; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin-top: 2.2rem }
 .scroll { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .3rem 1.4rem .3rem 0; border-bottom: 1px solid #e4e4e4; vertical-align: top }
-th { border-color: #888 } svg { max-width: 100%; height: auto } svg text { font-family: system-ui, sans-serif !important }
+th { border-color: #888 } svg { max-width: 100%; height: auto }
+svg text { font-family: system-ui, sans-serif !important }
 .note { color: #555; font-size: .92rem } pre { background: #f5f5f5; padding: .8rem; overflow-x: auto }
 """
 ROWS = 300

@@ -25,7 +25,7 @@ FILES = ("spec.toml", "solution.json", "policy.csv", "worst-case.csv", "report.h
 MEANING = {
     "optimal": "The policy gets at least the one bound, and no policy beats the other. Both are proved for this "
     "model, round-off included, and they meet within the tolerance.",
-    "bounded": "Both bounds are proved for this model, but they do not show that the policy is the best; the notes say why.",
+    "bounded": "Both bounds are proved for this model, but they do not show that the policy is the best.",
     "estimated": "Nothing is proved: the values are averages over fresh episodes of a simulator.",
 }
 

@@ -134,7 +134,8 @@ def policy_rows(solution: Solution, most: int) -> tuple[list[str], list[list[str
         texts = [shares_text(model, used, state) for state in states[:most]]
         title = "action at step 0" if visits is None else "action, by share of visits"
         begin = grid.sign * grid.budgets(policy.start) + 0.0
-        caption = f"The action depends on the step and on a budget, which starts at {begin:.6g} and falls by each {grid.reward}. "
+        caption = f"The action depends on the step and on a budget, which starts at {begin:.6g} "
+        caption += f"and falls by each {grid.reward}. "
     else:
         runs: list[list[tuple[int, str]]] = [[] for _ in states[:most]]
         for step, rule in enumerate(policy.rules):

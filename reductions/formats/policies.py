@@ -127,7 +127,8 @@ def _pairs(cells: Cells, model: Tabular) -> Ints:
         if s[i] < 0:
             return unknown("state", states[state[i]], model.states)
         offered = model.action[model.first_pair[s[i]] : model.first_pair[s[i] + 1]]
-        return f"in state {states[state[i]]!r}, {unknown('action', actions[action[i]], (model.actions[k] for k in offered))}"
+        fault = unknown("action", actions[action[i]], (model.actions[k] for k in offered))
+        return f"in state {states[state[i]]!r}, {fault}"
 
     if len(wrong := np.flatnonzero((pair < 0) & ~ended)):
         raise refuse(cells.source, [f"{cells.line(i)}: {why(i)}" for i in wrong[:SHOWN].tolist()], len(wrong))

@@ -8,6 +8,7 @@ from ..arrays import Array, Bools, Floats, Ints, owners
 from ..bellman.support import Support
 from ..errors import InputError
 from ..jit import compiled
+from ..models.tabular import Tabular
 from ..policy import TablePolicy, compress
 from ..task import Task
 from .interface import Batch, Behaviour, Context, Draw

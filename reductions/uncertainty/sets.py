@@ -219,7 +219,8 @@ class TV(Roaming):
             f"The counts give radii from {radii.min():.3g} to {radii.max():.3g}. With probability "
             f"{self.confidence:g}, the policy's true value is then no worse than its worst case here, if: "
             "transitions are independent given the state and action; how often each was tried did not depend on "
-            f"its outcomes; the log names every state; a pair has at most {self.outcomes or possible_outcomes(model):,} "
+            "its outcomes; the log names every state; a pair has at most "
+            f"{self.outcomes or possible_outcomes(model):,} "
             f"possible outcomes; and {unseen}."
         ]
 
