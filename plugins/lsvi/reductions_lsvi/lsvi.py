@@ -32,7 +32,7 @@ from .regression import Design, Regression
 NUMBERS = 25_000_000  # the most in one array, of which a step holds about ten
 UNSEEN = 1 + 1e-6  # a larger norm is less than one sample's worth: the value could be anything
 ALL = np.ones((1, 1), bool)  # every action is offered
-NOISE, RARE, COMMON = 0.5, 0.05, 0.05  # the practical beta's constants: see `Fit.widths`
+NOISE, RARE, COMMON = 0.9, 0.05, 0.05  # the practical beta's constants: see `Fit.widths`
 
 
 @dataclass(frozen=True)
