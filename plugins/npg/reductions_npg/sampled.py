@@ -75,9 +75,9 @@ class NPG(Learner):
 
 
 class Gradient(Agent):
-    """Two policies follow the natural gradient on the same samples, and differ in what they assume of the rest.
+    """Two policies follow the natural gradient on the same samples.
 
-    The recommended one assumes the worst. The one that explores assumes the best.
+    Of what was seldom tried, the recommended one assumes the worst, and the exploring one the best.
     """
 
     def __init__(self, options: NPG, context: Context) -> None:
@@ -137,8 +137,8 @@ class Gradient(Agent):
             ahead = moves @ values[samples.after[:, None], after]
             w = regression.fit(rewards + context.discount * ahead, prior)
             theta[step] += size * w
-            values[:-1] = self._mean(self._softmax(regression.predict(theta[step])), regression.predict(w))
-            values[:-1] = values[:-1].clip(*self._limits())
+            policy = self._softmax(regression.predict(theta[step]))
+            values[:-1] = self._mean(policy, regression.predict(w)).clip(*self._limits())
         return w
 
     def _stationary(self, theta: Floats, regression: Regression, size: float, assume: Any) -> Floats:
@@ -195,14 +195,17 @@ class Gradient(Agent):
         return np.reshape(scores, (-1, 1))
 
     def _behaviour(self, theta: Floats, uniform: float) -> Behaviour:
-        def chances(step: int, observations: Array, budgets: Ints) -> Floats:
-            logits = self._scores(theta[min(step, len(theta) - 1)], observations, budgets)
-            policy = self._softmax(logits, observations)
-            if uniform:
-                policy += uniform * (self._softmax(0 * logits, observations) - policy)
-            return policy[:, :, 0]
+        def mixed(logits: Floats) -> Floats:
+            return (1 - uniform) * self._softmax(logits) + uniform * self._softmax(np.zeros((len(logits), 1)))
 
-        return chances
+        def chances(step: int, observations: Array, budgets: Ints) -> Floats:
+            return mixed(self._scores(theta[min(step, len(theta) - 1)], observations, budgets))[:, :, 0]
+
+        if not self.context.n_states:
+            return chances
+        if self.features:
+            theta = self.features(self.samples.points).reshape(-1, self.size) @ theta
+        return np.array([mixed(logits).transpose(0, 2, 1) for logits in theta])
 
     def explore(self, start: Starts) -> Behaviour:
         return self._behaviour(self.bold, self.options.uniform)

@@ -1,11 +1,11 @@
 """Robust natural actor-critic.
 
-The critic V = w.psi(s) is the fixed point of TD with a robust target, found by least squares. The actor is the
-softmax of psi(s).theta[a]; its natural gradient is the regression of the robust TD error on those features.
+The critic V = w.psi(s) is the fixed point of TD with a robust target, found by least squares. The actor
+is the softmax of psi(s).theta[a]; its natural gradient is the regression of the robust TD error on psi.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,10 @@ from .features import Features, Kind
 from .replay import Tally, Transitions, Window
 
 CELLS = 50_000_000  # the most numbers in a matrix of features
-SIZES = {"random": 64, "tiles": 1024, "fourier": 64}
+SIZES = {"random": 128, "tiles": 1024, "fourier": 128}
 REPLIES = 3  # the most times that nature replies to the critic in one update; the next one goes on from there
+CRITIC_RIDGE, ACTOR_RIDGE = 1e-5, 1e-3  # for each sample, with features other than one-hot
+FILL = 600  # the features in use past which a sparse LU may be slow
 GROWTH = 1e4  # of the step over the whole run, with one-hot features; with others it is constant
 
 
@@ -48,7 +50,7 @@ class RNAC(Learner):
         default=None, description="by default one-hot for numbered states, and fourier for vectors"
     )
     size: int | None = Field(
-        default=None, ge=1, le=4096, description="the number of features; by default 64, or 1024 tiles"
+        default=None, ge=1, le=4096, description="the number of features; by default 128, or 1024 tiles"
     )
     ipm: float = Field(
         default=0.0,
@@ -75,7 +77,7 @@ class RNAC(Learner):
         description="transitions kept: by default 200,000 distinct ones, or the latest 10,000 of vectors",
     )
     theory: bool = Field(
-        default=False, description="let the step grow by 1 / discount an update, as in the analysis of NPG"
+        default=False, description="let the step grow by 1 / discount at each update, the theoretical rate"
     )
 
     def refusal(self, task: Task) -> str | None:
@@ -87,7 +89,7 @@ class RNAC(Learner):
         return 2 if context.uncertainty else 1
 
     def length(self, context: Context) -> int:
-        return max(super().length(context), 200)
+        return max(super().length(context), 100)
 
     def agent(self, context: Context) -> Agent:
         return Learning(self, context)
@@ -162,7 +164,7 @@ class ActorCritic:
             paid = np.bincount(data.state, (chances * reward).sum(axis=0), n)
             matrix = psi.T @ (psi * mass[:, None] - moves @ psi)
             sides = psi.T @ np.column_stack([paid, moves.sum(axis=1)])
-            plain, lowered = _ridge(matrix, sides, 1e-4 if self.tabular else 1e-5 * mass.sum()).T
+            plain, lowered = _ridge(matrix, sides, 1e-4 if self.tabular else CRITIC_RIDGE * mass.sum()).T
             self.w = plain - self._penalty(plain[1:], lowered[1:]) * lowered
             if np.array_equal(reply, self.target(data, psi, reward)[0]):
                 break
@@ -172,8 +174,8 @@ class ActorCritic:
         a, b, c = self.ipm**2 * np.array([lowered @ lowered, plain @ lowered, plain @ plain])
         if a >= 1:
             raise InputError(
-                f"rnac: with ipm={self.ipm:g} the robust critic has no single fixed point; take ipm well below "
-                f"{self.ipm / np.sqrt(a):.2g}"
+                f"rnac: with ipm={self.ipm:g} the robust critic has no single fixed point; take ipm "
+                f"well below {self.ipm / np.sqrt(a):.2g}"
             )
         return float((np.sqrt(b * b + (1 - a) * c) - b) / (1 - a))
 
@@ -190,11 +192,11 @@ class ActorCritic:
         else:
             for action in np.flatnonzero(visits.any(axis=0)):
                 rows = np.flatnonzero(visits[:, action])
-                part, strength = psi[rows], 1e-3 * visits.sum()
+                part, strength = psi[rows], ACTOR_RIDGE * visits.sum()
                 gram = part.T @ (part * visits[rows, action, None])
                 gradient[:, action] = _ridge(gram, part.T @ sums[rows, action], strength)
         # The step is measured in logits, so that it does not depend on the rewards' units or the features'.
-        tried, moved = visits > 0, psi @ gradient
+        tried, moved = visits > 0 if self.context.n_states else np.ones(shape, bool), psi @ gradient
         moved -= (moved * tried).sum(axis=1, keepdims=True) / np.maximum(tried.sum(axis=1, keepdims=True), 1)
         length = np.sqrt(np.mean(moved[tried] ** 2))
         if length > 1e-9:
@@ -204,12 +206,20 @@ class ActorCritic:
 def _ridge(matrix: Any, sides: Floats, strength: float) -> Floats:
     """Solve, with every weight but the constant's drawn towards 0."""
     from scipy import sparse
-    from scipy.sparse.linalg import spsolve
+    from scipy.sparse.linalg import gmres, spsolve
 
     diagonal = np.append(1e-9, np.full(len(sides) - 1, strength))
-    if sparse.issparse(matrix):
-        return np.asarray(spsolve((matrix + sparse.diags_array(diagonal)).tocsc(), sides))
-    return np.asarray(np.linalg.solve(matrix + np.diag(diagonal), sides), float)
+    if not sparse.issparse(matrix):
+        return np.asarray(np.linalg.solve(matrix + np.diag(diagonal), sides), float)
+    matrix = (matrix + sparse.diags_array(diagonal)).tocsc()
+    if np.count_nonzero(matrix.diagonal() > 2 * strength) > FILL and matrix.diagonal().min() > 0:
+        # Iteration is quick just where the LU would fill in: on chains that mix fast.
+        jacobi = sparse.diags_array(1 / matrix.diagonal())
+        columns = sides.reshape(len(sides), -1).T
+        found = [gmres(matrix, side, M=jacobi, rtol=1e-11, restart=60, maxiter=1) for side in columns]
+        if not any(failed for _, failed in found):
+            return np.column_stack([solution for solution, _ in found]).reshape(sides.shape)
+    return np.asarray(spsolve(matrix, sides))
 
 
 class Learning(Agent):
@@ -243,8 +253,14 @@ class Learning(Agent):
     def batch_size(self, done: int) -> int:
         return max(1, self.context.episodes // self.options.updates)
 
-    def explore(self, start: Starts | None = None) -> Actor:
-        return Actor(self.features, self.explorer.actor.theta, self.context.offered, self.options.uniform)
+    def _exploring(self) -> Actor:
+        return replace(self.explorer.actor, uniform=self.options.uniform)
+
+    def _behaviour(self, actor: Actor) -> Behaviour:
+        return actor(0, np.arange(self.context.n_states)) if self.context.n_states else actor
+
+    def explore(self, start: Starts) -> Behaviour:
+        return self._behaviour(self._exploring())
 
     def update(self, batch: Batch) -> None:
         context, options = self.context, self.options
@@ -254,7 +270,7 @@ class Learning(Agent):
         else:
             if not self.rounds:  # the first batch, of random actions, shows the scale of the observations
                 self._begin(batch.observation)
-            chances = self.explore()(0, batch.observation)
+            chances = self._exploring()(0, batch.observation)
             data = self.replay.add(batch, chances[np.arange(len(batch)), batch.action])
         progress = min(self.rounds / min(options.updates, context.episodes), 1)
         growth = GROWTH**progress if self.kind == "one-hot" else 1.0
@@ -270,7 +286,7 @@ class Learning(Agent):
             self.explorer.improve(data, psi, data.reward + bonus, options.step * growth)
 
     def policy(self, start: Starts) -> Behaviour:
-        return self.learner.actor
+        return self._behaviour(self.learner.actor)
 
     def value(self, starts: Starts) -> Floats:
         return np.asarray(self.features(starts.observations) @ self.learner.w)
