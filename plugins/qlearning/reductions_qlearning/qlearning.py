@@ -5,8 +5,21 @@ import math
 import numpy as np
 from pydantic import Field
 
-from reductions.plugin import Agent, Batch, Bools, Context, Estimates, Floats, Ints, Learner, Starts, compiled
+from reductions.plugin import (
+    Agent,
+    Batch,
+    Bools,
+    Context,
+    Estimates,
+    Floats,
+    InputError,
+    Ints,
+    Learner,
+    Starts,
+    compiled,
+)
 
+CELLS = 20_000_000  # at about 100 bytes each
 RECENT = 4.0  # the running averages weigh the n-th update like n^(RECENT - 1), and so forget the start
 
 
@@ -21,10 +34,17 @@ class QLearning(Learner):
         default=None,
         ge=0,
         le=1e9,
-        description="h in the step size (h + 1) / (h + visits); by default 3 horizons, or 3 / (1 - discount)",
+        description="h in the step size (h + 1) / (h + visits); by default the horizon, or 3 / (1 - discount)",
     )
 
     def agent(self, context: Context) -> Agent:
+        assert context.offered is not None
+        cells = (context.horizon or 1) * context.offered.size * context.n_objectives
+        if cells > CELLS:
+            raise InputError(
+                f"qlearning would hold {cells:,} values, past its limit of {CELLS:,}; shorten the horizon, or "
+                "use a learner with features, such as lsvi"
+            )
         return Tables(self, context)
 
 
@@ -86,7 +106,7 @@ class Tables(Agent):
         self.options, self.context = options, context
         self.shape = (context.horizon or 1, *context.offered.shape)
         self.offered = np.tile(context.offered, (self.shape[0], 1))
-        usual = 3 * (context.horizon or 1 / (1 - context.discount))
+        usual = context.horizon or 3 / (1 - context.discount)
         self.rate = float(usual if options.rate is None else options.rate)
         low, high = context.value_range.T  # an episode may also end at once, with 0
         self.hopeful = Table(context, self.offered, np.maximum(high, 0.0))
@@ -116,4 +136,5 @@ class Tables(Agent):
         return np.asarray(np.where(self.offered[at], self.wary.average[at, :, 0], -np.inf).max(axis=1))
 
     def batch_size(self, done: int) -> int:
+        """Often, as the behaviour is fixed within a batch; less often where the tables are large."""
         return max(1, done // 200, min(self.wary.q.size // 5000, done // 10))

@@ -6,7 +6,18 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from reductions.plugin import Agent, Batch, Context, Estimates, Floats, Ints, Learner, Rule, Starts
+from reductions.plugin import (
+    Agent,
+    Batch,
+    Context,
+    Estimates,
+    Floats,
+    InputError,
+    Ints,
+    Learner,
+    Rule,
+    Starts,
+)
 
 from .counts import Counts
 
@@ -14,6 +25,7 @@ LOG = 0.4  # times log(episodes), in place of the logarithm of the union bound
 DOUBT = (
     0.03  # the weight of unseen outcomes in a recommendation: they are a reason to look, not to call a tie
 )
+CELLS = 20_000_000  # in the arrays of one step, at about 100 bytes each
 WORK = 100_000  # cells of backward induction for each episode, past which it plans less often
 
 
@@ -39,6 +51,14 @@ class UCBVI(Learner):
     )
 
     def agent(self, context: Context) -> Agent:
+        assert context.horizon and context.offered is not None
+        copies = context.n_objectives * (context.budgets.n if context.budgets else 1)
+        cells = context.offered.size * max(copies, 1 if self.stationary else context.horizon)
+        if cells > CELLS:
+            raise InputError(
+                f"ucbvi would hold {cells:,} values at once, past its limit of {CELLS:,}; use a learner with "
+                "features, such as lsvi, or plan"
+            )
         return Optimist(self, context)
 
 
@@ -67,18 +87,14 @@ class Optimist(Agent):
 
     def bonus(self, n: Floats, variance: Floats, span: Floats, headroom: Floats) -> Floats:
         """For a mean of n samples that lie within `span`, where an unseen outcome would add `headroom`."""
-        options = self.options
-        if options.delta:  # a union bound over both sides, each cell, and each count that a pair can reach
-            events = 4 * self.horizon**2 * self.offered.size * self.end.size * self.context.episodes
-            log = math.log(events / options.delta)
-            fewer = np.maximum(n - 1, 1)
-            variance, unseen = variance * n / fewer, 7 * span * log / (3 * fewer)
-        else:
-            log = LOG * math.log(2 + self.episodes)
-            unseen = headroom * (log / n)
+        options, log, factor = self.options, LOG * math.log(2 + self.episodes), 2.0
+        if options.delta:  # a union bound over each cell, and each count that a pair can reach
+            events = 2 * self.horizon**2 * self.offered.size * self.end.size * self.context.episodes
+            # With these factors the bound grows with the next values, so that optimism passes down the steps.
+            log, factor, headroom = math.log(events / options.delta), 16.0, 16 * span
         if options.bonus == "hoeffding":
             return np.asarray(options.scale * span * np.sqrt(log / (2 * n)))
-        return np.asarray(options.scale * (np.sqrt(variance * (2 * log / n)) + unseen))
+        return np.asarray(options.scale * (np.sqrt(variance * (factor * log / n)) + headroom * (log / n)))
 
     def plan(self, purpose: Literal["explore", "recommend", "bound"]) -> tuple[Ints, Floats]:
         """The policy (steps, states, budgets), and the first objective's values at step 0."""
@@ -95,6 +111,7 @@ class Optimist(Agent):
         choose, doubt = (rule.recommend, DOUBT) if purpose == "recommend" else (rule.explore, 1.0)
         objectives, _, budgets = end.shape
         low, high = context.reward_range[:objectives].T[..., None, None]
+        widest, ends = np.maximum(high, 0) - np.minimum(low, 0), np.ptp(end, axis=2, keepdims=True)
         value, upper = end.repeat(states + 1, axis=1), end.repeat(states + 1, axis=1)
         policy = np.empty((self.horizon, states, budgets), np.min_scalar_type(-actions))
         cells = np.arange(states * budgets).reshape(states, budgets)
@@ -106,7 +123,8 @@ class Optimist(Agent):
             likely = high + context.discount * value.max(axis=(1, 2), keepdims=True)
             q, hope, square = counts.moments(step, value, upper)
             variance, headroom = np.maximum(square - hope**2, 0), doubt * np.maximum(likely - q, 0)
-            hope += self.bonus(np.maximum(visits, 1), variance, best - worst, headroom)
+            span = widest * (self.horizon - step) + ends if self.options.delta else best - worst
+            hope += self.bonus(np.maximum(visits, 1), variance, span, headroom)
             untried = visits[:, 0] == 0
             q[:, untried], hope[:, untried] = worst, 2 * best - worst + 1  # ahead of any tried action
             shaped = (
