@@ -10,6 +10,7 @@ import common
 import numpy as np
 
 import reductions as rd
+from reductions.learning import estimation
 
 SEEDS = range(5)
 TABLES = {
@@ -21,7 +22,7 @@ TABLES = {
     "grid,size=6": 0.2,
 }
 KINDS = ("fourier", "random", "tiles")
-TASKS = {"CartPole-v1": 300, "Acrobot-v1": 300}  # and their episodes
+TASKS = {"CartPole-v1": 200, "Acrobot-v1": 150}  # and their episodes
 
 
 def shortfalls(table, oracle):
@@ -42,18 +43,17 @@ def tables():
 
 def features():
     common.header("table", "features", "optimum", "mean shortfall %", "worst %", "CPU s")
-    for table in list(TABLES)[:1]:
-        for kind in KINDS:
-            common.row(table, kind, *shortfalls(table, rd.oracle("rnac", features=kind)))
+    table = next(iter(TABLES))
+    for kind in KINDS:
+        common.row(table, kind, *shortfalls(table, rd.oracle("rnac", features=kind)))
 
 
 def gym():
+    estimation.STEPS = 0  # judge each policy by 20 episodes, or judging takes longer than learning
     common.header("task", "features", "mean return at discount 0.99", "least", "greatest", "CPU s")
     for task, episodes in TASKS.items():
         problem = rd.Problem(model=rd.load(f"gym:{task}"), criterion=rd.Discounted(discount=0.99))
-        common.row(
-            task, "(random actions)", rd.evaluate(problem, Uniform(problem), episodes=20).value, *"---"
-        )
+        common.row(task, "(random actions)", rd.evaluate(problem, Uniform(problem)).value, *"---")
         for kind in KINDS if task == "CartPole-v1" else KINDS[:1]:
             oracle, began = rd.oracle("rnac", features=kind, updates=50), time.process_time()
             values = [rd.solve(problem, oracle, episodes=episodes, seed=seed).value for seed in SEEDS]
