@@ -3,6 +3,8 @@
 This module imports Gymnasium, so it is itself imported only when a trainer runs.
 """
 
+from bisect import bisect
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -16,7 +18,7 @@ from ..task import Task
 from .interface import Context
 from .setting import pair_table, scaled_weights
 from .simulators import observed, performed
-from .trainer import Encoding
+from .trainer import Encoding, menu_of
 
 
 class TableEnvironment(gymnasium.Env):  # type: ignore[type-arg]
@@ -28,28 +30,21 @@ class TableEnvironment(gymnasium.Env):  # type: ignore[type-arg]
         self.action_space = gymnasium.spaces.Discrete(len(model.actions))
         self.paid = np.column_stack([self.support.row_reward({name: 1}) for name in model.rewards])
         self.totals = np.cumsum(self.support.probability) - owners(self.support.first_row)
-        self.s = 0
+        self.origins, self.offered, self.s = np.cumsum(model.start)[:-1], self.pairs >= 0, 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
-        self.s = int(np.searchsorted(np.cumsum(self.model.start)[:-1], self.np_random.random(), "right"))
-        return self.s, {"action_mask": self.pairs[self.s] >= 0}
+        self.s = bisect(self.origins, self.np_random.random())
+        return self.s, {"action_mask": self.offered[self.s].copy()}
 
     def step(self, action: Any) -> Any:
-        pair = self.pairs[self.s, action]
-        pair = (
-            pair if pair >= 0 else self.model.first_pair[self.s]
-        )  # one that is not offered is the first that is
-        first, end = self.support.first_row[pair : pair + 2]
-        row = first + np.searchsorted(self.totals[first : end - 1], self.np_random.random(), "right")
+        """An action that is not offered stands for the first that is."""
+        pair = self.pairs[self.s, action] if self.offered[self.s, action] else self.model.first_pair[self.s]
+        first, end = self.support.first_row[pair : pair + 2].tolist()
+        row = bisect(self.totals, self.np_random.random(), first, end - 1)
         self.s = int(self.support.successor[row])
-        return (
-            self.s,
-            self.paid[row],
-            bool(self.model.ends[self.s]),
-            False,
-            {"action_mask": self.pairs[self.s] >= 0},
-        )
+        info = {"action_mask": self.offered[self.s].copy()}
+        return self.s, self.paid[row], bool(self.model.ends[self.s]), False, info
 
 
 class Augmented(gymnasium.Wrapper):  # type: ignore[type-arg]
@@ -57,48 +52,52 @@ class Augmented(gymnasium.Wrapper):  # type: ignore[type-arg]
 
     With a budget, each episode draws its start budget uniformly, unless `options={"budget": k}` gives it, and
     only the last step pays. Reaching the horizon terminates; with no horizon, only a time limit truncates.
+    Discrete actions count from 0, and every one of them can be taken in every state.
     """
 
     def __init__(self, task: Task, context: Context, encode: Encoding, length: int) -> None:
         model = task.model
         super().__init__(TableEnvironment(model) if isinstance(model, Tabular) else model.make())
-        self.context, self.encode, self.length = context, encode, context.horizon or length
-        self.weights = scaled_weights(task)[:, 0]
+        self.context, self.encode, self.length = context, encode, length
+        self.weights, self.menu = scaled_weights(task)[:, 0], menu_of(context)
+        self.checked = np.asarray if isinstance(model, Tabular) else model.checked
         self.column = list(model.rewards).index(context.budgets.grid.reward) if context.budgets else 0
+        self.inner_spaces = self.env.observation_space, self.env.action_space
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (encode.size,), np.float32)
-        self.steps = self.budget = 0
+        if context.n_actions:
+            n = context.n_actions if self.menu is None else self.menu.shape[1]
+            self.action_space = gymnasium.spaces.Discrete(n)
+        self.steps = self.budget = self.n_steps = self.n_episodes = 0
 
-    def _observe(self, observation: Any, step: int, budget: int) -> Array:
-        seen = np.array([observed(self.env.observation_space, observation)])
-        return np.asarray(self.encode(step, seen, np.array([budget]))[0])
+    def _observe(self, observation: Any) -> Array:
+        self.seen = observed(self.inner_spaces[0], observation)
+        return self.encode(self.steps, self.seen, self.budget)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         observation, info = self.env.reset(seed=seed)
         budgets, self.steps = self.context.budgets, 0
         if budgets:
-            self.budget = int((options or {}).get("budget", self.np_random.choice(budgets.starts)))
-        return self._observe(observation, 0, self.budget), info
-
-    def _convert(self, outcome: Any) -> tuple[Any, int]:
-        observation, paid, terminated, truncated, info = outcome
-        paid, budgets, budget = np.asarray(paid, float).reshape(-1), self.context.budgets, self.budget
-        truncated, reward = truncated or self.steps + 1 >= self.length, float(paid @ self.weights)
-        if self.context.horizon:
-            terminated, truncated = terminated or truncated, False
-        if budgets:
-            budget = int(budgets.after(budget, budgets.shifts(self.steps, paid[self.column])))
-            reward = float(budgets.payoff[budget]) if terminated else 0.0
-        seen = self._observe(observation, self.steps + 1, budget)
-        return (seen, reward, bool(terminated), bool(truncated and not terminated), info), budget
+            drawn = budgets.starts[self.np_random.integers(len(budgets.starts))]
+            self.budget = int((options or {}).get("budget", drawn))
+        return self._observe(observation), info
 
     def step(self, action: Any) -> Any:
-        outcome, self.budget = self._convert(self.env.step(performed(self.env.action_space, action)))
-        self.steps += 1
-        return outcome
+        action = action if self.menu is None else self.menu[self.seen, action]
+        observation, paid, terminated, truncated, info = self.env.step(
+            performed(self.inner_spaces[1], action)
+        )
+        paid, budgets = self.checked(paid), self.context.budgets
+        truncated, reward = truncated or self.steps + 1 >= self.length, float(paid @ self.weights)
+        if self.context.horizon:
+            terminated = terminated or truncated
+        if budgets:
+            shift = round(float(paid[self.column]) * budgets.grid.rate(self.steps))
+            self.budget = min(max(self.budget - shift, 0), budgets.n - 1)
+            reward = float(budgets.payoff[self.budget]) if terminated else 0.0
+        self.steps, self.n_steps = self.steps + 1, self.n_steps + 1
+        self.n_episodes += bool(terminated or truncated)
+        return self._observe(observation), reward, bool(terminated), bool(truncated and not terminated), info
 
-    def draw(self, action: Any) -> Any:
-        """What `step` might return, without moving: a second outcome of the same state and action."""
-        restore = saved_state(self.env)
-        outcome = self.env.unwrapped.step(performed(self.env.action_space, action))
-        restore()
-        return self._convert(outcome)[0]
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that comes back to the present state, so that a step can be drawn again."""
+        return saved_state(self)

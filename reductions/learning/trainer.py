@@ -1,66 +1,95 @@
 """Oracles with a training loop of their own: a Gymnasium environment in, a policy out."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import astuple, dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from ..arrays import Array, Floats, Ints
+from ..errors import InputError
 from ..task import Answer, Run, Task
 from .interface import Context, Sampler
-from .loop import open_world
+from .loop import SAMPLE, best_budget, open_world
 
-Network = Callable[[Array], Array]  # from n observations to n actions, or (n, actions) probabilities
+# From n observations to n actions, or to (n, actions) probabilities. It may also have these methods:
+#  - `arrays()`, a dictionary of NumPy arrays from which `Trainer.network` makes it again, to be saved;
+#  - `values(observations)`, its estimates of the return, which a risk under an uncertainty set needs.
+Network = Callable[[Array], Array]
 
 CHOICE = 400_000  # steps, at most, for choosing the start budget
+STATES = 10_000  # the widest one-hot observation
+CELLS = 10_000_000  # of the observations that a network is given at once
 
 
 class Trainer(Sampler):
     """The environment's observations are flat vectors that hold the step and the budget, where those matter."""
 
     observations = ("discrete", "vector")
+    default_steps: ClassVar[int] = 100_000  # the most, if the user gives neither steps nor episodes
+
+    steps: int | None = Field(default=None, ge=1, description="steps to train for, in place of episodes")
 
     def length(self, context: Context) -> int:
         """Steps after which an episode is truncated, where there is no horizon."""
-        return 1000
+        return round(min(max(2 / (1 - context.discount), 20), 1000)) if context.n_states else 1000
 
-    def train(self, make: Callable[[], Any], context: Context, report: Callable[[str], bool]) -> Network:
-        """Train on environments from `make`, for about `context.episodes` episodes, seeded by `context.random`.
+    def train(self, make: Callable[[], Any], context: Context, left: Callable[[], float]) -> Network:
+        """Train on environments from `make`, seeded by `context.random`, until `left()` is 0.
 
-        Call `report` with a line of progress now and then, and stop when it returns True: time is up.
+        Take the spaces from those environments. The host counts their steps and episodes, and closes them.
+        `left()` is the share of the samples that remains; it also shows the progress and heeds the time limit.
         """
         raise NotImplementedError
+
+    def network(self, arrays: Mapping[str, Array]) -> Network:
+        """What `train` returned, from what its `arrays()` gave."""
+        raise InputError(f"{self.name} cannot load its policies")
+
+    def restore(self, arrays: Mapping[str, Array]) -> "Encoded":
+        own = dict(arrays)
+        sizes = np.asarray(own.pop("encoding", ()))
+        if sizes.shape != (4,) or sizes.dtype.kind != "i":
+            raise InputError(f"these arrays are not a policy of {self.name}; give those that it saved")
+        return Encoded(self.network(own), Encoding(*sizes.tolist()))
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """One-hot or flat observation, then the step and the budget, each from -1 to 1, where they exist."""
+    """One-hot or flat observation, then the step and the budget, each from -1 to 1. What is absent is 0."""
 
-    n_states: int | None
+    n_states: int
     width: int
-    horizon: int | None
+    horizon: int
     n_budgets: int
 
     @classmethod
     def of(cls, context: Context) -> "Encoding":
-        width = context.n_states or int(context.observation_space.shape[0])
-        return cls(context.n_states, width, context.horizon, context.budgets.n if context.budgets else 0)
+        if (n_states := context.n_states or 0) > STATES:
+            raise InputError(
+                f"{n_states:,} states are too many for a one-hot observation, whose limit is {STATES:,}; plan "
+                "instead, or give a simulator that observes vectors"
+            )
+        width = n_states or int(context.observation_space.shape[0])
+        return cls(n_states, width, context.horizon or 0, context.budgets.n if context.budgets else 0)
 
     @property
     def size(self) -> int:
         return self.width + bool(self.horizon) + bool(self.n_budgets)
 
-    def __call__(self, step: int, observations: Array, budgets: Ints) -> Array:
-        out = np.zeros((len(observations), self.size), np.float32)
+    def __call__(self, step: int, observations: Any, budgets: Any) -> Array:
+        """For one observation and its budget, or for n of each."""
+        rows = getattr(budgets, "shape", ())
+        out = np.zeros((*rows, self.size), np.float32)
         if self.n_states:
-            out[np.arange(len(out)), observations] = 1
+            out[(*map(np.arange, rows), observations)] = 1
         else:
-            out[:, : self.width] = observations
+            out[..., : self.width] = observations
         if self.horizon:
-            out[:, self.width] = 2 * step / self.horizon - 1
+            out[..., self.width] = 2 * step / self.horizon - 1
         if self.n_budgets:
-            out[:, -1] = 2 * budgets / max(self.n_budgets - 1, 1) - 1
+            out[..., -1] = budgets * (2 / max(self.n_budgets - 1, 1)) - 1
         return out
 
 
@@ -68,11 +97,51 @@ class Encoding:
 class Encoded:
     """A trainer's network, as a behaviour."""
 
-    function: Network
+    network: Network
     encode: Encoding
 
     def __call__(self, step: int, observations: Array, budgets: Ints) -> Array:
-        return np.asarray(self.function(self.encode(step, observations, budgets)))
+        rows = max(1, CELLS // self.encode.size)
+        parts = (slice(first, first + rows) for first in range(0, len(observations), rows))
+        return np.concatenate([self.network(self.encode(step, observations[p], budgets[p])) for p in parts])
+
+    def arrays(self) -> dict[str, Array]:
+        """What `Trainer.restore` takes."""
+        if not hasattr(self.network, "arrays"):
+            raise InputError("this oracle's policies cannot be saved: what it trains has no arrays()")
+        return {**self.network.arrays(), "encoding": np.array(astuple(self.encode))}
+
+
+def menu_of(context: Context) -> Ints | None:
+    """Where states offer different actions: choice k is a state's k-th action, counting round."""
+    offered = context.offered
+    if offered is None or offered.all():
+        return None
+    counts = offered.sum(axis=1, keepdims=True)
+    offered_first = np.argsort(~offered, axis=1, kind="stable")
+    return np.take_along_axis(offered_first, np.arange(counts.max()) % counts, axis=1)
+
+
+@dataclass
+class _Allowance:
+    """Training ends at the first limit that it reaches."""
+
+    run: Run
+    limits: dict[str, int | None]
+    envs: list[Any] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
+
+    def __call__(self) -> float:
+        taken = {
+            "step": sum(env.n_steps for env in self.envs),
+            "episode": sum(env.n_episodes for env in self.envs),
+        }
+        share, unit = max((taken[unit] / most, unit) for unit, most in self.limits.items() if most)
+        self.run.progress(f"{unit} {taken[unit]:,} of {self.limits[unit]:,}")
+        if 0 < share < 1 and self.run.expired:
+            self.notes = (f"The time limit ended the training after {taken['step']:,} steps.",)
+            return 0.0
+        return float(max(1 - share, 0))
 
 
 @dataclass(frozen=True)
@@ -82,43 +151,56 @@ class Training:
     def solve(self, task: Task, run: Run) -> Answer:
         from .environment import Augmented
 
-        context, world = open_world(task, self.oracle, run)
-        encode, length = Encoding.of(context), self.oracle.length(context)
+        oracle = self.oracle
+        context, world = open_world(task, oracle, run)
+        encode, length = Encoding.of(context), context.horizon or oracle.length(context)
+        asked = (oracle.steps, run.episodes)
+        steps, episodes = asked if any(asked) else (oracle.default_steps, context.episodes)
+        left = _Allowance(run, {"step": steps, "episode": episodes})
 
-        def report(text: str) -> bool:
-            run.progress(text)
-            return run.expired
+        def make() -> Any:
+            left.envs.append(Augmented(task, context, encode, length))
+            return left.envs[-1]
 
-        network = self.oracle.train(lambda: Augmented(task, context, encode, length), context, report)
         try:
-            behaviour = world.prepare(_offered(Encoded(network, encode), context))
-            return Answer(world.policy(behaviour, _budget(world, behaviour, context)))
+            trained = Encoded(oracle.train(make, context, left), encode)
+            behaviour = world.prepare(_by_menu(trained, context))
+            robust = context.budgets and context.uncertainty
+            start = _believed(world, trained, context) if robust else _tried(world, behaviour, context)
+            return Answer(world.policy(behaviour, start), notes=left.notes)
         finally:
-            world.close()
+            for opened in (world, *left.envs):
+                opened.close()
 
 
-def _offered(behaviour: Encoded, context: Context) -> Any:
-    """As in training, an action that is not offered stands for the first that is."""
-    offered = context.offered
-    if offered is None or offered.all():
+def _by_menu(behaviour: Encoded, context: Context) -> Any:
+    """From choices, as in training, back to the model's actions."""
+    menu = menu_of(context)
+    if menu is None:
         return behaviour
 
-    def mended(step: int, states: Array, budgets: Ints) -> Array:
-        decided, rows, first = (
-            behaviour(step, states, budgets),
-            np.arange(len(states)),
-            offered[states].argmax(axis=1),
-        )
+    def translated(step: int, states: Array, budgets: Ints) -> Array:
+        decided = behaviour(step, states, budgets)
         if decided.ndim == 1:
-            return np.where(offered[states, decided], decided, first)
-        kept = decided * offered[states]
-        kept[rows, first] += (decided - kept).sum(axis=1)
-        return np.asarray(kept)
+            return np.asarray(menu[states, decided])
+        chances = np.zeros((len(states), context.n_actions or 0))
+        np.add.at(chances, (np.arange(len(states))[:, None], menu[states]), decided)
+        return chances
 
-    return mended
+    return translated
 
 
-def _budget(world: Any, behaviour: Any, context: Context) -> int:
+def _believed(world: Any, trained: Encoded, context: Context) -> int:
+    """argmax of b + V(start, b) by the trainer's own V, since rollouts do not show the worst case."""
+    values = getattr(trained.network, "values", None)
+    if values is None:
+        raise InputError("a risk under an uncertainty set needs a trained network that has values()")
+    critic, seen = Encoded(values, trained.encode), world.starts(SAMPLE)
+    weights = np.full(SAMPLE, 1 / SAMPLE)
+    return best_budget(lambda s: critic(0, s.observations, s.budgets), seen, weights, context.budgets)
+
+
+def _tried(world: Any, behaviour: Any, context: Context) -> int:
     """argmax of b + V(start, b), with V from rollouts: halve the candidates as their estimates sharpen."""
     budgets, horizon = context.budgets, context.horizon or 1
     if budgets is None:

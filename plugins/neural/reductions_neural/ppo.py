@@ -1,0 +1,53 @@
+"""Proximal policy optimisation, with robust targets for its critic and an attacker of its observations."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from reductions.plugin import Context, InputError
+
+from .base import Neural
+from .network import Network
+from .rollouts import Rollouts
+
+
+class PPO(Neural):
+    """Proximal policy optimisation, for discrete and continuous actions; also robust."""
+
+    name = "ppo"
+    sets = ("double-sampling",)
+
+    rate: float = Field(default=3e-4, gt=0, le=1, description="Adam's step size")
+    batch: int | None = Field(
+        default=None, ge=8, le=2**16, description="steps between updates; 2048, or 256 if states are numbered"
+    )
+    minibatch: int = Field(default=64, ge=1, le=2**16, description="steps in each gradient")
+    epochs: int = Field(default=10, ge=1, le=100, description="passes over each batch")
+    clip: float = Field(default=0.2, gt=0, lt=1, description="the change in a probability that earns a gain")
+    trace: float = Field(default=0.95, ge=0, le=1, description="lambda of generalised advantage estimation")
+    ipm: float = Field(
+        default=0.0, ge=0, description="the radius of the IPM set, in the critic's last features"
+    )
+    attack: float = Field(
+        default=0.0, ge=0, le=10, description="standard deviations by which each observation may be moved"
+    )
+
+    def train(self, make: Callable[[], Any], context: Context, left: Callable[[], float]) -> Network:
+        if self.ipm and context.uncertainty:
+            raise InputError("ppo: ipm and double-sampling are two uncertainty sets; choose one")
+        from .gradients import Descent
+
+        rollouts = Rollouts(make, context, self.width, self.attack)
+        network = rollouts.network
+        descend, steps = Descent(network, self.clip), self.batch or (256 if context.n_states else 2048)
+        for rate, bonus in self.schedule(self.rate, network, left):
+            # V = w . features + constant, so moving the mean features by `ipm` costs at most ipm |w|.
+            penalty = self.ipm * float(network.returns[1] * np.linalg.norm(network.weights["critic.w2"]))
+            batch = rollouts.gather(steps, self.trace, penalty=penalty)
+            n = len(batch.x)
+            order = np.concatenate([context.random.permutation(n) for _ in range(self.epochs)])
+            size = min(self.minibatch, n)
+            descend(batch, np.resize(order, (-(-len(order) // size), size)), rate, bonus)
+        return network
