@@ -10,19 +10,20 @@ FINE = 16  # discounted rewards shift the budget less at later steps, so they ar
 @compiled
 def _moments(
     pair: Ints, successor: Ints, shift: Ints, chance: Floats, reward: Floats, square: Floats, discount: float,
-    value: Floats, upper: Floats, out: Floats,
+    value: Floats, upper: Floats, novelty: Floats, out: Floats,
 ) -> None:  # fmt: skip
     last = len(value[0]) - 1
     for row in range(len(pair)):
         p, r, r2, k = chance[row], reward[row], square[row], shift[row]
-        plain, hopeful = value[successor[row]], upper[successor[row]]
-        mean, high, second = out[0, pair[row]], out[1, pair[row]], out[2, pair[row]]
+        plain, hopeful, novel = value[successor[row]], upper[successor[row]], novelty[successor[row]]
+        mean, high, second, ahead = out[0, pair[row]], out[1, pair[row]], out[2, pair[row]], out[3, pair[row]]
         for b in range(last + 1):
             after = np.uint64(min(max(b - k, 0), last))
             u = discount * hopeful[after]
             mean[b] += p * (r + discount * plain[after])
             high[b] += p * (r + u)
             second[b] += p * (r2 + u * (2 * r + u))
+            ahead[b] += p * novel[after]
 
 
 class Counts:
@@ -35,14 +36,15 @@ class Counts:
         assert context.n_states and context.n_actions and context.horizon
         self.context, self.n_states, self.shared = context, context.n_states, shared
         self.visits = np.zeros((1 if shared else context.horizon, context.n_actions * context.n_states))
+        self.starts = np.zeros(context.n_states)
         # Under a risk the host discounts each reward itself. Undoing that lets steps share their counts.
         decay = context.budgets.grid.discount if context.budgets else 1.0
         self.decay = np.maximum(decay ** np.arange(context.horizon), 1e-300)
         self.keys = self.pair = self.successor = np.zeros(0, np.int64)
         self.paid, self.sums = np.zeros(0), np.zeros((1 + 2 * context.n_objectives, 0))
 
-    def add(self, batch: Batch) -> float:
-        """Returns the most that any pair's count grew, as a share of what it was."""
+    def add(self, batch: Batch) -> None:
+        self.starts += np.bincount(batch.observation[batch.step == 0], minlength=self.n_states)
         pair = batch.action * self.n_states + batch.observation
         pair = pair if self.shared else pair + batch.step * self.visits.shape[1]
         successor = np.where(batch.terminated, self.n_states, batch.next_observation)
@@ -70,20 +72,17 @@ class Counts:
             rows = np.searchsorted(self.keys, keys)
         for total, weights in zip(self.sums, [None, *reward.T, *reward.T**2], strict=True):
             total += np.bincount(rows, weights, len(total))
-        added = np.bincount(pair, minlength=self.visits.size).reshape(self.visits.shape)
-        growth = float((added / np.maximum(self.visits, 1)).max())
-        self.visits += added
+        self.visits += np.bincount(pair, minlength=self.visits.size).reshape(self.visits.shape)
         self.chance = self.sums[0] / self.visits.ravel()[self.pair]
         self.rewards, self.squares = np.split(self.sums[1:] / self.sums[0], 2)
-        return growth
 
-    def moments(self, step: int, value: Floats, upper: Floats) -> Floats:
-        """The empirical means of r + value', of r + upper' and of that one's square.
+    def moments(self, step: int, value: Floats, upper: Floats, novelty: Floats) -> Floats:
+        """The empirical means of r + value', of r + upper', of that one's square, and of novelty'.
 
-        From arrays of (objectives, states + 1, budgets) to three of (objectives, actions * states, budgets).
+        From arrays of (objectives, states + 1, budgets) to four of (objectives, actions * states, budgets).
         """
         budgets, pairs = self.context.budgets, self.visits.shape[1]
-        out = np.zeros((len(value), 3, pairs, value.shape[-1]))
+        out = np.zeros((len(value), 4, pairs, value.shape[-1]))
         first = 0 if self.shared else step * pairs
         rows = slice(*np.searchsorted(self.pair, (first, first + pairs)))
         pair, decay = self.pair[rows] - first, self.decay[step]
@@ -91,5 +90,5 @@ class Counts:
         for i in range(len(value) if len(pair) else 0):
             outcomes = (pair, self.successor[rows], shift, self.chance[rows])
             rewards = (decay * self.rewards[i, rows], decay**2 * self.squares[i, rows])
-            _moments(*outcomes, *rewards, self.context.discount, value[i], upper[i], out[i])
+            _moments(*outcomes, *rewards, self.context.discount, value[i], upper[i], novelty, out[i])
         return out.swapaxes(0, 1)

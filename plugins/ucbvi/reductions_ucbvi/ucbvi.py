@@ -1,7 +1,7 @@
 """UCB-VI: backward induction on the empirical model, with a bonus that makes each value an upper bound."""
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -62,6 +62,12 @@ class UCBVI(Learner):
         return Optimist(self, context)
 
 
+class Induced(NamedTuple):
+    policy: Ints  # (steps, states[, budgets])
+    value: Floats  # (states, budgets): of the first objective at step 0, an estimate or an upper bound
+    novelty: Floats  # likewise: the expected sum of 1 / visits over the pairs of an episode
+
+
 class Optimist(Agent):
     def __init__(self, options: UCBVI, context: Context) -> None:
         assert context.horizon and context.offered is not None
@@ -72,18 +78,27 @@ class Optimist(Agent):
         self.end = np.zeros((context.n_objectives, 1, context.budgets.n if context.budgets else 1))
         if context.budgets:
             self.end[0] = context.budgets.payoff
-        self.episodes, self.size = 0, 1
-        self.plans: dict[str, tuple[Ints, Floats]] = {}
+        self.episodes = 0
+        self.plans: dict[str, Induced] = {}
 
     def update(self, batch: Batch) -> None:
-        size = int(batch.episode[-1]) + 1
-        self.size = int(size / max(self.counts.add(batch), 0.5))  # so that no count much more than doubles
-        self.episodes += size
+        self.counts.add(batch)
+        self.episodes += int(batch.episode[-1]) + 1
         self.plans.clear()
 
     def batch_size(self, done: int) -> int:
+        """Few episodes where the policy heads for pairs that it hardly knows: it will soon think again."""
+        if not done:
+            return 1
+        law, budget = self.counts.starts / done, 0
+        if budgets := self.context.budgets:  # the start budget that an optimist is given
+            upper = budgets.scale * law @ self.plan("bound").value[:, budgets.starts]
+            budget = budgets.starts[np.argmax(budgets.grid.budgets(budgets.starts) + upper)]
+        growth = max(1.0, np.count_nonzero(self.counts.visits) / 20)  # summed over the counts, as shares
+        size = int(growth / (law @ self.plan("explore").novelty[:, budget]))
         work = self.horizon * (self.offered.size + len(self.counts.keys) // 8) * self.end.size
-        return max(1, min(self.size, done // 50), min(work // WORK, done // 5))
+        # A rule for several objectives takes turns among them from batch to batch, and needs many.
+        return max(1, min(size, done // (10 if len(self.end) == 1 else 50)), min(work // WORK, done // 5))
 
     def bonus(self, n: Floats, variance: Floats, span: Floats, headroom: Floats) -> Floats:
         """For a mean of n samples that lie within `span`, where an unseen outcome would add `headroom`."""
@@ -96,15 +111,14 @@ class Optimist(Agent):
             return np.asarray(options.scale * span * np.sqrt(log / (2 * n)))
         return np.asarray(options.scale * (np.sqrt(variance * (factor * log / n)) + headroom * (log / n)))
 
-    def plan(self, purpose: Literal["explore", "recommend", "bound"]) -> tuple[Ints, Floats]:
-        """The policy (steps, states, budgets), and the first objective's values at step 0."""
+    def plan(self, purpose: Literal["explore", "recommend", "bound"]) -> Induced:
         if purpose == "bound" and len(self.end) == 1:
             purpose = "explore"
         if purpose not in self.plans:
             self.plans[purpose] = self.induct(purpose)
         return self.plans[purpose]
 
-    def induct(self, purpose: str) -> tuple[Ints, Floats]:
+    def induct(self, purpose: str) -> Induced:
         context, counts, (states, actions) = self.context, self.counts, self.offered.shape
         # A rule for several objectives may give up some of the first, so its bound has a pass of its own.
         rule, end = (Rule(), self.end[:1]) if purpose == "bound" else (context.rule, self.end)
@@ -113,6 +127,7 @@ class Optimist(Agent):
         low, high = context.reward_range[:objectives].T[..., None, None]
         widest, ends = np.maximum(high, 0) - np.minimum(low, 0), np.ptp(end, axis=2, keepdims=True)
         value, upper = end.repeat(states + 1, axis=1), end.repeat(states + 1, axis=1)
+        novelty = np.zeros((states + 1, budgets))
         policy = np.empty((self.horizon, states, budgets), np.min_scalar_type(-actions))
         cells = np.arange(states * budgets).reshape(states, budgets)
         for step in reversed(range(self.horizon)):
@@ -121,10 +136,11 @@ class Optimist(Agent):
             best = high + context.discount * upper.max(axis=(1, 2), keepdims=True)
             worst = low + context.discount * value.min(axis=(1, 2), keepdims=True)
             likely = high + context.discount * value.max(axis=(1, 2), keepdims=True)
-            q, hope, square = counts.moments(step, value, upper)
+            q, hope, square, ahead = counts.moments(step, value, upper, novelty)
+            n = np.maximum(visits, 1)
             variance, headroom = np.maximum(square - hope**2, 0), doubt * np.maximum(likely - q, 0)
             span = widest * (self.horizon - step) + ends if self.options.delta else best - worst
-            hope += self.bonus(np.maximum(visits, 1), variance, span, headroom)
+            hope += self.bonus(n, variance, span, headroom)
             untried = visits[:, 0] == 0
             q[:, untried], hope[:, untried] = worst, 2 * best - worst + 1  # ahead of any tried action
             shaped = (
@@ -134,16 +150,18 @@ class Optimist(Agent):
             at = chosen * cells.size + cells
             value[:, :-1] = q.reshape(objectives, -1).take(at, axis=1)
             upper[:, :-1] = np.minimum(hope.reshape(objectives, -1).take(at, axis=1), best)
-        return policy if context.budgets else policy[..., 0], (value if purpose == "recommend" else upper)[0]
+            novelty[:-1] = (ahead[0] + 1 / n).take(at)
+        first = (value if purpose == "recommend" else upper)[0, :-1]
+        return Induced(policy if context.budgets else policy[..., 0], first, novelty[:-1])
 
     def explore(self, start: Starts) -> Ints:
-        return self.plan("explore")[0]
+        return self.plan("explore").policy
 
     def policy(self, start: Starts) -> Ints:
-        return self.plan("recommend")[0]
+        return self.plan("recommend").policy
 
     def value(self, starts: Starts) -> Floats:
-        return np.asarray(self.plan("bound")[1][starts.observations, starts.budgets])
+        return np.asarray(self.plan("bound").value[starts.observations, starts.budgets])
 
     def estimate(self, starts: Starts) -> Floats:
-        return np.asarray(self.plan("recommend")[1][starts.observations, starts.budgets])
+        return np.asarray(self.plan("recommend").value[starts.observations, starts.budgets])

@@ -106,7 +106,7 @@ def test_the_theoretical_bound_always_holds(bonus, monkeypatch):
 
     def watched(agent, batch):
         update(agent, batch)
-        bounds.append(agent.plan("bound")[1][0, 0])
+        bounds.append(agent.plan("bound").value[0, 0])
 
     monkeypatch.setattr(Optimist, "update", watched)
     rd.solve(finite(problems.detour(), 4), UCBVI(bonus=bonus, delta=0.01), episodes=20_000)
