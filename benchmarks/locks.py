@@ -1,0 +1,119 @@
+"""GOLF, UCB-VI and Rep-UCB on the locks, with 10 steps and 10 actions, under CVaR 0.25. The optimum is 1.
+
+python benchmarks/locks.py [golf] [ucbvi] [repucb]
+"""
+
+import sys
+import time
+from dataclasses import replace
+
+from common import header, row  # isort: skip
+
+import gymnasium
+import numpy as np
+
+import reductions as rd
+from reductions.learning.loop import best_budget
+
+SEEDS = range(5)  # each picks the lock and the learner's randomness
+EPISODES = {"golf": 3000, "ucbvi": 3000, "repucb": 12_000}
+NUMBERS = 2048  # enough for every observation with 5 distractors
+
+
+def solve(model, oracle, seed):
+    """The CVaR of the policy on 500 fresh episodes, and the CPU seconds."""
+    cautious = [rd.Objective(name="reward", risk=rd.CVaR(level=0.25))]
+    problem, began = (
+        rd.Problem(model=model, criterion=rd.Finite(horizon=10), objectives=cautious),
+        time.process_time(),
+    )
+    solution = rd.solve(problem, oracle, episodes=EPISODES[oracle.name], seed=seed, trials=500)
+    return solution.value, time.process_time() - began
+
+
+def is_optimal(agent, budgets, env):
+    """Whether what the agent recommends now takes the safe prize in each of 50 fresh episodes."""
+    start = best_budget(agent.estimate, env.reset(seed=1)[0][None], np.ones(1), budgets)
+    policy = agent.policy(None)
+    for _ in range(50):
+        seen = env.reset()[0]
+        for step in range(10):  # nothing is paid on the way to the prize, so the budget stays
+            seen, reward, *_ = env.step(policy(step, seen[None], np.array([start]))[0])
+        if reward != 1:
+            return False
+    return True
+
+
+def needed(name, source, seed):
+    """The episodes from which on the recommendation is optimal, looking at each 20% more; then as `solve`."""
+    model, looks = rd.load(f"{source},seed={seed}"), [(100, False)]
+
+    class Watched(type(rd.oracle(name))):
+        def agent(self, context):
+            agent, sizes = super().agent(context), []
+            update = agent.update
+
+            def look(batch):
+                update(batch)
+                sizes.append(int(batch.episode[-1]) + 1)
+                if sum(sizes) >= min(1.2 * looks[-1][0], context.episodes):
+                    looks.append((sum(sizes), is_optimal(agent, context.budgets, model.make())))
+
+            agent.update = look
+            return agent
+
+    value, seconds = solve(model, Watched(), seed)
+    wrong = max(done for done, optimal in looks if not optimal)
+    return min((done for done, _ in looks if done > wrong), default=float("nan")), value, seconds
+
+
+def golf():
+    header(
+        "seed",
+        "episodes needed, 5 bits",
+        "50 bits",
+        "ratio",
+        "CVaR, 5 bits",
+        "50 bits",
+        "CPU s, 5 bits",
+        "50 bits",
+    )
+    for seed in SEEDS:
+        few, many = (needed("golf", f"builtin:exogenous-lock,distractors={bits}", seed) for bits in (5, 50))
+        row(seed, few[0], many[0], many[0] / few[0], few[1], many[1], few[2], many[2])
+
+
+class Numbered(gymnasium.ObservationWrapper):
+    """Numbers the raw observations as they first appear. Past `NUMBERS`, the numbers are used again."""
+
+    def __init__(self, env, numbers):
+        super().__init__(env)
+        self.observation_space, self.numbers = gymnasium.spaces.Discrete(NUMBERS), numbers
+
+    def observation(self, observation):
+        return self.numbers.setdefault(observation.tobytes(), len(self.numbers)) % NUMBERS
+
+
+def raw(bits, seed):
+    lock, numbers = rd.load(f"builtin:exogenous-lock,distractors={bits},seed={seed}"), {}
+    model = replace(lock, make=lambda: Numbered(lock.make(), numbers), given={})
+    return solve(model, rd.oracle("ucbvi"), seed)[0], len(numbers)
+
+
+def ucbvi():
+    header("seed", "CVaR, 0 bits", "distinct observations", "5 bits", "distinct", "50 bits", "distinct")
+    for seed in SEEDS:
+        row(seed, *raw(0, seed), *raw(5, seed), *raw(50, seed))
+
+
+def repucb():
+    header("seed", "episodes needed", "CVaR", "CPU s")
+    for seed in SEEDS:
+        row(seed, *needed("repucb", "builtin:combination-lock", seed))
+
+
+if __name__ == "__main__":
+    parts = {"golf": golf, "ucbvi": ucbvi, "repucb": repucb}
+    for part in sys.argv[1:] or parts:
+        print(f"\n{part}, {EPISODES[part]:,} episodes")
+        parts[part]()

@@ -1,0 +1,234 @@
+"""For learners that see a state through a class of decoders, each of which maps observations to labels.
+
+A model offers the class as `given["decoders"]`, in one of two forms.
+ - An array (decoders, labels, inputs + 1) of weights and offsets: the label is that of the highest score.
+ - Functions from n observations to n labels, which count from 0 and are below `given["labels"]`.
+Numbered observations need no class: each is its own label.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import limits
+from ..arrays import Array, Bools, Floats, Ints
+from ..errors import InputError
+from ..jit import compiled
+from .interface import Batch, Behaviour, Context, Starts
+
+SCORES = 2**16  # computed at once
+
+
+@dataclass(frozen=True, eq=False)
+class Decoders:
+    members: Array | Sequence[Callable[[Array], Any]]
+    labels: int
+
+    @classmethod
+    def given(cls, context: Context) -> "Decoders":
+        members, labels = context.given.get("decoders"), context.given.get("labels")
+        if isinstance(members, np.ndarray):
+            inputs = context.observation_space.shape[0] + 1
+            if members.shape[2:] != (inputs,) or not members.size or members.dtype.kind not in "iuf":
+                raise InputError(
+                    f"given['decoders'] has the shape {members.shape}; give numbers (decoders, labels, {inputs})"
+                )
+            if not np.isfinite(members).all():
+                raise InputError("given['decoders'] holds a weight that is not finite; remove that decoder")
+            return cls(members.astype(float), members.shape[1])
+        if not (isinstance(members, Sequence) and members and all(map(callable, members))):
+            raise InputError(
+                "vector observations need a class of decoders; give the Simulator given={'decoders': ...}, "
+                "an array of weights or a list of functions"
+            )
+        if not isinstance(labels, int | np.integer) or labels < 1:
+            raise InputError("the decoders are functions; say in given['labels'] how many labels they use")
+        return cls(members, int(labels))
+
+    def only(self, which: Sequence[int]) -> "Decoders":
+        members = self.members
+        kept = members[list(which)] if isinstance(members, np.ndarray) else [members[i] for i in which]
+        return Decoders(kept, self.labels)
+
+    def __call__(self, observations: Array) -> Ints:
+        """(observations, decoders)"""
+        codes = np.zeros((len(observations), len(self.members)), np.min_scalar_type(self.labels))
+        if isinstance(weights := self.members, np.ndarray):
+            rows = max(1, SCORES // len(weights))
+            for first in range(0, len(codes), rows):
+                inputs, said = observations[first : first + rows].astype(float), codes[first : first + rows]
+                highest = np.full(said.shape, -np.inf)
+                for label in range(self.labels):
+                    score = inputs @ weights[:, label, :-1].T + weights[:, label, -1]
+                    said[score > highest] = label
+                    np.maximum(highest, score, out=highest)
+            return codes
+        for i, member in enumerate(weights):
+            said = np.asarray(member(observations))
+            whole = said.shape == (len(codes),) and said.dtype.kind in "biu"
+            if not whole or ((said < 0) | (said >= self.labels)).any():
+                raise InputError(
+                    f"decoder {i} must return one whole number from 0 to {self.labels - 1} for each observation"
+                )
+            codes[:, i] = said
+        return codes
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded:
+    """A behaviour: a decoder for each step, and a table over steps, labels and budgets."""
+
+    decoders: Decoders
+    table: Array
+
+    def __call__(self, step: int, observations: Array, budgets: Ints) -> Array:
+        return np.asarray(self.table[step, self.decoders.only([step])(observations)[:, 0], budgets])
+
+    def arrays(self) -> dict[str, Array]:
+        if not isinstance(self.decoders.members, np.ndarray):
+            raise InputError("this policy calls your decoders, and cannot be saved; give them as an array")
+        return {"decoders": self.decoders.members, "table": self.table}
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Array]) -> "Decoded":
+        weights, table = (np.asarray(arrays.get(name, ())) for name in ("decoders", "table"))
+        if weights.ndim != 3 or table.ndim not in (3, 4) or weights.shape[:2] != table.shape[:2]:
+            raise InputError("this is not a saved policy of decoders and a table; solve again")
+        return cls(Decoders(weights, weights.shape[1]), table)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Transitions of one step. Each entry stands for `count` of them."""
+
+    row: Ints  # of `Experience.codes`
+    action: Ints
+    next_row: Ints  # -1 where the episode ended
+    shift: Ints  # of the budget
+    count: Floats
+    reward: Floats  # the mean
+
+
+@compiled
+def _tally(codes: Array, rows: Ints, groups: Ints, weights: Floats, out: Floats) -> None:
+    for i in range(len(rows)):
+        said, sums, weight = codes[rows[i]], out[groups[i]], weights[i]
+        for decoder in range(len(said)):
+            sums[said[decoder], decoder] += weight
+
+
+class Experience:
+    """All transitions so far, with the label that each decoder gives to each observation."""
+
+    def __init__(self, context: Context) -> None:
+        assert context.horizon and context.n_actions
+        self.context, self.horizon, self.actions = context, context.horizon, context.n_actions
+        if context.n_states and "decoders" in context.given:
+            raise InputError("decoders read vectors, and these observations are numbered; make them a Box")
+        self.decoders = None if context.n_states else Decoders.given(context)
+        self.labels = self.decoders.labels if self.decoders else context.n_states or 0
+        self.size = len(self.decoders.members) if self.decoders else 1
+        self.end = context.budgets.payoff if context.budgets else np.zeros(1)  # by budget: the last value
+        self.floor, self.ceiling = np.sort([*context.value_range[0], self.end[0]])[[0, -1]]
+        rows = context.episodes * self.horizon if self.decoders else self.labels
+        tables = 32 * self.labels * self.actions * (self.horizon * len(self.end) + self.size)
+        if (needed := (tables + rows * (self.size * (1 + (self.labels > 255)) + 48)) / 1e9) > limits.MEMORY:
+            raise InputError(
+                f"{self.size:,} decoder(s) with {self.labels:,} labels would need {needed:.3g} GB, past the limit "
+                f"of {limits.MEMORY:g}; use fewer episodes, steps, decoders or labels"
+            )
+        self.offered = (
+            np.ones((self.labels, self.actions), bool) if context.offered is None else context.offered
+        )
+        self.codes: Array = np.arange(rows)[:, None]
+        if self.decoders:
+            self.codes = np.zeros((rows, self.size), np.min_scalar_type(self.labels))
+        # A label need not tell the step, so only numbered states share their samples between steps.
+        self.pooled = context.stationary and not self.decoders
+        none = Samples(*np.zeros((4, 0), np.int64), *np.zeros((2, 0)))
+        self._samples, self._rows, self.episodes = [none] * self.horizon, 0, 0
+
+    def add(self, batch: Batch) -> Ints:
+        """Returns the row of `codes` for each of the batch's observations."""
+        row, after, ended, budgets = (
+            batch.observation,
+            batch.next_observation,
+            batch.terminated,
+            self.context.budgets,
+        )
+        if self.decoders:
+            row = self._rows + np.arange(len(batch))
+            self.codes[row], self._rows = self.decoders(batch.observation), self._rows + len(batch)
+            after, ended = row + 1, batch.last
+        after = np.where(ended, -1, after)
+        for step in range(1 if self.pooled else self.horizon):
+            at = np.flatnonzero((batch.step == step) | self.pooled)
+            shift = budgets.shifts(step, batch.paid[at]) if budgets else np.zeros_like(at)
+            new = (row[at], batch.action[at], after[at], shift, np.ones(len(at)), batch.reward[at, 0])
+            joined = Samples(*map(np.concatenate, zip(vars(self._samples[step]).values(), new, strict=True)))
+            self._samples[step] = joined if self.decoders else self._merged(joined)
+        self.episodes += int(batch.episode[-1]) + 1
+        return row
+
+    def _merged(self, s: Samples) -> Samples:
+        pair, outcome = s.row * self.actions + s.action, self._outcome(s.next_row + 1, s.shift)
+        _, first, same = np.unique(outcome * self.offered.size + pair, return_index=True, return_inverse=True)
+        count, total = np.bincount(same, s.count), np.bincount(same, s.count * s.reward)
+        return Samples(s.row[first], s.action[first], s.next_row[first], s.shift[first], count, total / count)
+
+    def _outcome(self, label: Ints, shift: Ints) -> Ints:
+        return np.asarray((shift - shift.min(initial=0)) * (self.labels + 1) + label)
+
+    def at(self, step: int) -> Samples:
+        return self._samples[0 if self.pooled else step]
+
+    def label(self, rows: Ints, decoder: int) -> Ints:
+        """The end of an episode has a label of its own, the last."""
+        return np.where(rows < 0, self.labels, self.codes[rows, decoder].astype(np.int64))
+
+    def tally(self, rows: Ints, groups: Ints, n_groups: int, weights: Floats) -> Floats:
+        """Sums of weights, by (group, the label that a decoder gives the row, that decoder)."""
+        out = np.zeros((n_groups, self.labels, self.size))
+        _tally(self.codes, rows, groups, weights, out)
+        return out
+
+    def outcomes(self, samples: Samples, label: Ints, value: Floats) -> tuple[Ints, Floats]:
+        """Each sample's kind of outcome, and for each kind what follows it (kinds, budgets before the step).
+
+        `label` is that of each sample's next observation, and `value` is by (labels, budgets).
+        """
+        _, first, kind = np.unique(
+            self._outcome(label, samples.shift), return_index=True, return_inverse=True
+        )
+        after = np.clip(np.arange(len(self.end)) - samples.shift[first, None], 0, len(self.end) - 1)
+        return kind, self.context.discount * np.vstack([value, self.end])[label[first, None], after]
+
+    def means(self, samples: Samples, decoder: int, kind: Ints, follows: Floats) -> tuple[Floats, Floats]:
+        """The count (labels, 1, actions) of each cell, and its mean reward plus what follows, by budget."""
+        from scipy.sparse import csr_array
+
+        cell, cells = self.label(samples.row, decoder) * self.actions + samples.action, self.offered.size
+        count, reward = (np.bincount(cell, samples.count * x, cells)[:, None] for x in (1, samples.reward))
+        total = reward + csr_array((samples.count, (cell, kind)), shape=(cells, len(follows))) @ follows
+        mean = (total / np.maximum(count, 1)).reshape(self.labels, self.actions, -1)
+        return count.reshape(self.labels, 1, self.actions), mean.transpose(0, 2, 1)
+
+    def best(self, q: Floats) -> tuple[Bools, Floats]:
+        """The offered actions that tie for the highest q (labels, budgets, actions), and that value."""
+        q = np.where(self.offered[:, None], q, -np.inf)
+        value = q.max(axis=2, keepdims=True)
+        return q >= value - 1e-12 * np.abs(value), value[..., 0]
+
+    def behaviour(self, decoders: Sequence[int], table: Array) -> Behaviour:
+        """From a decoder for each step, and actions or probabilities by (steps, labels, budgets)."""
+        if self.decoders:
+            return Decoded(self.decoders.only(decoders), table)
+        return table if self.context.budgets else table[:, :, 0]
+
+    def start_values(self, starts: Starts, decoder: int, value: Floats) -> Floats:
+        seen = starts.observations
+        return np.asarray(
+            value[self.decoders.only([decoder])(seen)[:, 0] if self.decoders else seen, starts.budgets]
+        )
