@@ -9,6 +9,7 @@ from .errors import listed
 from .evaluation import distribution
 from .learning.estimation import estimates, rollouts
 from .problem import Objective, Problem
+from .risks import CVaR
 from .solution import Distribution, Result, Solution, Status
 from .task import Answer, Bounds, Run, Task
 
@@ -50,6 +51,15 @@ def proved(
             )
     if task.goal.risk and task.uncertainty:
         notes.append("The mean and the distribution of the return are those under the listed probabilities.")
+    if (
+        isinstance(task.goal.risk, CVaR)
+        and len(task.goals) == 1
+        and results[0].scope == "all"
+        and task.goal.risk.level < 1
+    ):
+        notes.append(
+            "CVaR ignores all but the tail. Name the objective again, without a risk, for the best mean that keeps it."
+        )
     if kept := [result.name for result in results if result.scope == "kept"]:
         notes.append(
             f"The bound on {listed(kept)} covers only the actions that elimination kept. Under this criterion, "

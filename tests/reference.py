@@ -50,6 +50,8 @@ def nested(rows):
 
 def tv_vertices(p, radius):
     """For each ranking of the outcomes, the law that is worst for it. A worst case is always among them."""
+    if not radius:
+        return [tuple(p)]
     found = set()
     for worst, *rest in itertools.permutations(range(len(p))):
         q, left = list(p), radius
@@ -57,7 +59,7 @@ def tv_vertices(p, radius):
             moved = min(left, q[i])
             q[i], q[worst], left = q[i] - moved, q[worst] + moved, left - moved
         found.add(tuple(round(x, 15) for x in q))
-    return sorted(found) if radius else [tuple(p)]
+    return sorted(found)
 
 
 def _solve_exactly(matrix, vector):
@@ -79,7 +81,7 @@ def stationary_value(table, policy, discount, radius=0.0, objective=0):
     for laws in itertools.product(*(tv_vertices([p for _, p, _ in o], radius) for o in outcomes)):
         matrix, paid = [[Fraction(s == t) for t in states] for s in states], [Fraction(0)] * len(states)
         for s, law in enumerate(laws):
-            law = [Fraction(q).limit_denominator(10**6) for q in law]
+            law = [Fraction(q).limit_denominator(10**6) for q in law]  # 0.1 as 1/10
             for (t, _, r), q in zip(outcomes[s], law, strict=True):
                 paid[s] += q * Fraction(float(r[objective]))
                 if t in table:

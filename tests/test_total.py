@@ -56,7 +56,7 @@ def test_other_sets_against_a_long_horizon(uncertainty):
         rows = [(s, a, t, p, max(r, 0)) for s, a, t, p, r in episodic(seed)]
         rows = [(s, a, t, p, r * any(x[:2] == (s, a) and x[2] != 3 for x in rows)) for s, a, t, p, r in rows]
         problem, solution = total(rows, uncertainty)
-        long = rd.solve(problem.model_copy(update={"criterion": rd.Finite(horizon=400)}))
+        long = rd.solve(problem.model_copy(update={"criterion": rd.Finite(horizon=1500)}))
         assert solution.status == "optimal" and solution.value == pytest.approx(long.value, abs=1e-5)
 
 

@@ -40,6 +40,9 @@ def _replies(mdp: MDP, values: Floats, pairs: Ints) -> Options:
     from scipy import sparse
 
     q, (first, successor, chance) = mdp.freeze(values, pairs.astype(np.uint32))
+    if mdp.rows.robust:  # 0.3 - 0.1 - 0.2 is meant as 0: a chance that nature cuts to round-off is cut
+        listed = mdp.rows.probability[members(mdp.rows.first_row, pairs)[0]]
+        chance[chance < mdp.support.noise * np.minimum(1, 1e3 * listed)] = 0
     law = sparse.csr_array(
         (chance, successor.astype(np.int64), first.astype(np.int64)), (len(pairs), mdp.n_states)
     )

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..api import solve_with
+from ..arrays import Floats
 from ..bellman.evaluation import cut
 from ..bellman.returns import distribution
 from ..errors import InputError, listed, unknown
 from ..evaluation import evaluate_goals
+from ..models.tabular import Tabular
 from ..policy import Policy, TablePolicy
 from ..problem import Average, Finite, Problem, Total
 from ..risks import CVaR
@@ -118,14 +120,17 @@ def compare(
                 scores[name][measure] = None
                 notes.append(f"No {measure} for the {name} policy: {error}.")
 
-    used = np.array([decisions(task, policy) for policy in policies.values()])
-    spread = np.nanmax(np.where(np.isnan(used), -1, used), axis=0) - np.where(np.isnan(used), 2, used).min(
-        axis=0
-    )
-    differing = np.unique(model.state[spread > 0.05]).tolist()
+    used = [decisions(task, policy) for policy in policies.values()]
+    differing = _differing(model, used, 0.05)
     differences = {str(model.states[s]): [shares_text(model, each, s) for each in used] for s in differing}
     variation = knob and knob.vary(problem, run, policies)
     return Comparison(solution, scores, differences, variation, policies, tuple(notes))
+
+
+def _differing(model: Tabular, used: list[Floats], by: float) -> list[int]:
+    """The states in which some action's share differs by more than `by`, among the policies that get there."""
+    spread = np.fmax.reduce(used) - np.fmin.reduce(used)
+    return [int(state) for state in np.unique(model.state[spread > by])]
 
 
 def decisions(task: Task, policy: Policy) -> Any:
@@ -199,30 +204,21 @@ class _Knob:
         def solved(point: float) -> tuple[Solution, Any]:
             said = replace(run, progress=lambda text: run.progress(f"{self.name} {point:g}: {text}"))
             solution = solve_with(self.at(point), Stack(), said)
-            used = decisions(task, solution.policy)
-            first = model.first_pair[:-1].astype(np.intp)
-            best = np.lexsort([-np.nan_to_num(used).round(9), model.state])[first]
-            return solution, np.where(np.isnan(used[first]), -1, best)
-
-        def differ(one: Any, other: Any) -> Any:
-            return np.flatnonzero((one != other) & (one >= 0) & (other >= 0))
+            return solution, decisions(task, solution.policy)
 
         def between(low: float, before: Any, high: float, after: Any, depth: int) -> list[Change]:
-            if not len(states := differ(before, after)):
+            if not len(states := _differing(model, [before, after], 0.2)):
                 return []
             if depth and len(states) <= 3 and not run.expired:
                 middle, there = (low + high) / 2, solved((low + high) / 2)[1]
                 return between(low, before, middle, there, depth - 1) + between(
                     middle, there, high, after, depth - 1
                 )
-            names = [
-                [str(model.actions[model.action[pair]]) for pair in side[states]] for side in (before, after)
-            ]
-            return [
-                Change(
-                    low, high, {str(model.states[s]): (a, b) for s, a, b in zip(states, *names, strict=True)}
-                )
-            ]
+            texts = {
+                str(model.states[s]): (shares_text(model, before, s), shares_text(model, after, s))
+                for s in states
+            }
+            return [Change(low, high, texts)]
 
         found, changes = [solved(point) for point in self.points], []
         for i in range(len(found) - 1):

@@ -16,7 +16,8 @@ from ..errors import InputError, refuse
 from .base import HEADER_ROWS, Format, Sheet, check_size, find_header, no_header, roles
 
 SEPARATORS = ",;\t| "
-LARGE = 1 << 20  # bytes from which Polars parses; below, the csv module does, whose errors have a place
+FAST = 1 << 20  # bytes from which Polars parses; below, the csv module does, whose errors have a place
+CHUNK = 1 << 20
 MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -40,7 +41,7 @@ class Delimited(Format):
         data, notes = self._utf8(_bytes(path), path)
         if b"\r" in data[:65536] and b"\n" not in data[:65536]:
             data = data.replace(b"\r", b"\n")
-        head = list(islice(io.BytesIO(data[:LARGE]), HEADER_ROWS))
+        head = list(islice(io.BytesIO(data[:CHUNK]), HEADER_ROWS))
         lines = [line.decode(errors="replace") for line in head]
         guesses = {mark: [_cells(line, mark) for line in lines] for mark in SEPARATORS}
         separator = max(SEPARATORS, key=lambda mark: find_header(guesses[mark], columns)[0])
@@ -49,7 +50,7 @@ class Delimited(Format):
         if score < len(columns):
             raise no_header(str(path), header, columns)
         offset, body = sum(map(len, head[: at + 1])), None
-        if len(data) > LARGE and separator != " ":
+        if len(data) > FAST and separator != " ":
             body = _fast(data, offset, at, header, separator, path)
         frame, numbers = body or _careful(data[offset:].decode(), at, len(header), separator, path)
         pointed = separator != ";"
@@ -124,8 +125,8 @@ def _fast(data: bytes, offset: int, at: int, header: list[str], separator: str, 
     import polars as pl
 
     lines = sum(
-        int(np.count_nonzero(np.frombuffer(data, np.uint8, min(LARGE, len(data) - begin), begin) == 10))
-        for begin in range(offset, len(data), LARGE)
+        int(np.count_nonzero(np.frombuffer(data, np.uint8, min(CHUNK, len(data) - begin), begin) == 10))
+        for begin in range(offset, len(data), CHUNK)
     ) + (not data.endswith(b"\n"))
     check_size(path, 0, lines)
     found = roles(header)
