@@ -59,15 +59,10 @@ class Counts:
         new = np.flatnonzero(np.append(self.keys, -1)[rows] != keys)
         if len(new):
             new = new[np.unique(keys[new], return_index=True)[1]]
-            self.keys, self.pair, self.successor, self.paid = (
-                np.insert(old, rows[new], seen[new])
-                for old, seen in [
-                    (self.keys, keys),
-                    (self.pair, pair),
-                    (self.successor, successor),
-                    (self.paid, batch.paid),
-                ]
-            )
+            self.keys = np.insert(self.keys, rows[new], keys[new])
+            self.pair = np.insert(self.pair, rows[new], pair[new])
+            self.successor = np.insert(self.successor, rows[new], successor[new])
+            self.paid = np.insert(self.paid, rows[new], batch.paid[new])
             self.sums = np.insert(self.sums, rows[new], 0.0, axis=1)
             rows = np.searchsorted(self.keys, keys)
         for total, weights in zip(self.sums, [None, *reward.T, *reward.T**2], strict=True):

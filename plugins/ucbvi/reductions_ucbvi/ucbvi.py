@@ -143,10 +143,10 @@ class Optimist(Agent):
             hope += self.bonus(n, variance, span, headroom)
             untried = visits[:, 0] == 0
             q[:, untried], hope[:, untried] = worst, 2 * best - worst + 1  # ahead of any tried action
-            shaped = (
+            mean, width = (
                 x.reshape(objectives, actions, states, budgets).transpose(2, 3, 1, 0) for x in (q, hope - q)
             )
-            policy[step] = chosen = choose(Estimates(*shaped, self.offered[:, None], 1 + self.episodes))
+            policy[step] = chosen = choose(Estimates(mean, width, self.offered[:, None], 1 + self.episodes))
             at = chosen * cells.size + cells
             value[:, :-1] = q.reshape(objectives, -1).take(at, axis=1)
             upper[:, :-1] = np.minimum(hope.reshape(objectives, -1).take(at, axis=1), best)
