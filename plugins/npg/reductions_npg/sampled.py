@@ -36,6 +36,7 @@ class NPG(Learner):
     criteria = ("finite", "discounted")
     observations = ("discrete", "vector")
     budgets = True
+    default_episodes = 50_000
 
     features: Any = Field(
         default=None,
@@ -129,7 +130,7 @@ class Gradient(Agent):
         end, prior = (budgets.payoff, assume(budgets.payoff)) if budgets else (np.zeros(1), 0.0)
         values = np.tile(end, (len(samples.points) + 1, 1))
         for step in reversed(range(len(theta))):
-            after = np.zeros((1, 1), np.int64)
+            after: Ints = np.zeros((1, 1), np.int64)
             if budgets:  # the budget moves by a known rule, so each sample teaches every budget
                 shifts = budgets.shifts(step, samples.sums[2] / samples.sums[0])
                 after = budgets.after(np.arange(budgets.n), shifts[:, None])

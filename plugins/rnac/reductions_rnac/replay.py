@@ -27,7 +27,7 @@ class Tally:
         assert context.offered is not None
         self.shape, self.memory, self.random = context.offered.shape, memory, context.random
         self.rows: Floats | None = None
-        self.count = np.zeros(0)
+        self.count: Array = np.zeros(0)
 
     def add(self, batch: Batch) -> Transitions:
         (n, width), draws = self.shape, [batch, batch.second] if batch.second else [batch]
@@ -35,7 +35,8 @@ class Tally:
         rows = np.array([batch.observation * width + batch.action, *after, *(d.reward[:, 0] for d in draws)])
         rows = rows if self.rows is None else np.hstack([self.rows, rows])
         first, merged = distinct(rows)
-        rows, count = rows[:, first], np.bincount(merged, np.append(self.count, np.ones(len(batch))))
+        rows = rows[:, first]
+        count: Array = np.bincount(merged, np.append(self.count, np.ones(len(batch))))
         if len(count) > self.memory:  # thin the most visited pairs, which leaves each one's law unbiased
             visits = np.bincount(pair := rows[0].astype(np.int64), count)
             share = np.minimum(1, self.memory / np.count_nonzero(visits) / visits[pair])
