@@ -107,7 +107,7 @@ class Samples:
     action: Ints
     next_row: Ints  # -1 where the episode ended
     shift: Ints  # of the budget
-    count: Floats
+    count: Array
     reward: Floats  # the mean
 
 
@@ -166,7 +166,7 @@ class Experience:
         for step in range(1 if self.pooled else self.horizon):
             at = np.flatnonzero((batch.step == step) | self.pooled)
             shift = budgets.shifts(step, batch.paid[at]) if budgets else np.zeros_like(at)
-            new = (row[at], batch.action[at], after[at], shift, np.ones(len(at)), batch.reward[at, 0])
+            new: Any = (row[at], batch.action[at], after[at], shift, np.ones(len(at)), batch.reward[at, 0])
             joined = Samples(*map(np.concatenate, zip(vars(self._samples[step]).values(), new, strict=True)))
             self._samples[step] = joined if self.decoders else self._merged(joined)
         self.episodes += int(batch.episode[-1]) + 1
@@ -205,7 +205,7 @@ class Experience:
         after = np.clip(np.arange(len(self.end)) - samples.shift[first, None], 0, len(self.end) - 1)
         return kind, self.context.discount * np.vstack([value, self.end])[label[first, None], after]
 
-    def means(self, samples: Samples, decoder: int, kind: Ints, follows: Floats) -> tuple[Floats, Floats]:
+    def means(self, samples: Samples, decoder: int, kind: Ints, follows: Floats) -> tuple[Array, Floats]:
         """The count (labels, 1, actions) of each cell, and its mean reward plus what follows, by budget."""
         from scipy.sparse import csr_array
 

@@ -25,7 +25,7 @@ def survivors(excess: Sequence[Floats], beta: float) -> list[Bools]:
     alive, links = np.ones(1, bool), []
     for table in reversed(excess):
         links.append((table <= beta) & alive)
-        alive = links[-1].any(axis=1)
+        alive = np.asarray(links[-1].any(axis=1))
     return links[::-1]
 
 
@@ -107,22 +107,22 @@ class ConfidenceSet(Agent):
         """Never empty: against any g, the best f is kept."""
         return survivors([loss - loss.min(axis=0) for loss in self.loss], self.beta)
 
-    def start_values(self, starts: Starts, among: Bools) -> Floats:
-        """(functions, starts); minus infinity for those left out."""
-        values = np.full((len(among), len(starts.budgets)), -np.inf)
-        for f in np.flatnonzero(among):
+    def start_values(self, starts: Starts, links: Bools) -> Floats:
+        """(functions, starts); minus infinity for those that begin no kept sequence."""
+        values = np.full((len(links), len(starts.budgets)), -np.inf)
+        for f in np.flatnonzero(links.any(axis=1)).tolist():
             values[f] = self.q(0, f, starts.observations, starts.budgets).max(axis=1)
         return values
 
     def explore(self, start: Starts) -> Behaviour:
         links = self.kept()
-        chosen = [int(self.start_values(start, links[0].any(axis=1)).mean(axis=1).argmax())]
+        chosen = [int(self.start_values(start, links[0]).mean(axis=1).argmax())]
         for link in links[:-1]:  # every kept continuation has the same start value
             chosen.append(int(self.context.random.choice(np.flatnonzero(link[chosen[-1]]))))
         return Greedy(self.q, chosen)
 
     def value(self, starts: Starts) -> Floats:
-        return np.asarray(self.start_values(starts, self.kept()[0].any(axis=1)).max(axis=0))
+        return np.asarray(self.start_values(starts, self.kept()[0]).max(axis=0))
 
     def fitted(self) -> list[int]:
         """The member of the set that has no excess loss at any step."""

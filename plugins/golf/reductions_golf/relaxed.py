@@ -42,9 +42,16 @@ class Ranking:
 
     def __init__(self, data: Experience) -> None:
         self.data, self.shape = data, (data.size, data.labels * data.actions, data.labels + 1)
+        self.afford(data.horizon)
         self.moves: list[dict[int, Floats]] = [{} for _ in range(data.horizon)]  # by step and shift of budget
         self.counts, self.rewards = np.zeros((2, data.horizon, *self.shape[:2], 1))
         self.read = [0] * data.horizon
+
+    def afford(self, tables: int) -> None:
+        if (counts := tables * math.prod(self.shape)) > COUNTS:
+            raise InputError(
+                f"golf would keep {counts:,} counts, past the limit of {COUNTS:,}; give fewer decoders or labels"
+            )
 
     def update(self) -> None:
         data, decoder = self.data, np.arange(self.data.size)
@@ -56,8 +63,7 @@ class Ranking:
             np.add.at(self.rewards[step].reshape(-1), cell.ravel(), s.reward[new].repeat(data.size))
             for shift in np.unique(s.shift[new]).tolist():
                 if shift not in moves:
-                    if (sum(map(len, self.moves)) + 1) * math.prod(self.shape) > COUNTS:
-                        raise InputError("golf: the counts would not fit; give fewer decoders or labels")
+                    self.afford(sum(map(len, self.moves)) + 1)
                     moves[shift] = np.zeros(self.shape)
                 at = (cell * self.shape[2] + after)[s.shift[new] == shift]
                 np.add.at(moves[shift].reshape(-1), at.ravel(), 1.0)

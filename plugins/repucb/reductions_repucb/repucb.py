@@ -16,8 +16,20 @@ import numpy as np
 from pydantic import Field
 
 from reductions.plugin import (
-    Agent, Array, Batch, Behaviour, Context, Decoded, Experience, Floats, InputError, Ints, Learner, Samples, Starts,
-)  # fmt: skip
+    Agent,
+    Array,
+    Batch,
+    Behaviour,
+    Context,
+    Decoded,
+    Experience,
+    Floats,
+    InputError,
+    Ints,
+    Learner,
+    Samples,
+    Starts,
+)
 
 PRACTICAL = 0.3  # alpha over the root of the log term, for values with the range of one step
 ROUND = 8  # a round adds one part in this many to the episodes
@@ -59,7 +71,7 @@ class Plan(NamedTuple):
     value: Floats  # at step 0, by label and budget
 
 
-def entropy(counts: Floats) -> Floats:
+def entropy(counts: Array) -> Floats:
     """Minus the sum of n log n, over all axes but the last."""
     return np.asarray(-(counts * np.log(np.maximum(counts, 1))).reshape(-1, counts.shape[-1]).sum(axis=0))
 
@@ -167,7 +179,7 @@ class LowRank(Agent):
         return np.minimum(options.scale * alpha * norms(phi, probed, ridge), 2).reshape(-1, 1, data.actions)
 
     def induct(self, hopeful: bool) -> Plan:
-        data, decoders, actions = self.data, [f for f, _ in self.pairs], []
+        data, decoders, actions = self.data, [f for f, _ in self.pairs], list[Ints]()
         value, span = np.tile(data.end, (data.labels, 1)), data.ceiling - data.floor or 1.0
         bonus: Floats | float = 0.0
         for step in reversed(range(data.horizon)):
