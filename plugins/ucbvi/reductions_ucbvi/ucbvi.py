@@ -78,7 +78,7 @@ class Optimist(Agent):
         self.end = np.zeros((context.n_objectives, 1, context.budgets.n if context.budgets else 1))
         if context.budgets:
             self.end[0] = context.budgets.payoff
-        self.episodes = 0
+        self.episodes = self.budget = 0
         self.plans: dict[str, Induced] = {}
 
     def update(self, batch: Batch) -> None:
@@ -90,12 +90,9 @@ class Optimist(Agent):
         """Few episodes where the policy heads for pairs that it hardly knows: it will soon think again."""
         if not done:
             return 1
-        law, budget = self.counts.starts / done, 0
-        if budgets := self.context.budgets:  # the start budget that an optimist is given
-            upper = budgets.scale * law @ self.plan("bound").value[:, budgets.starts]
-            budget = budgets.starts[np.argmax(budgets.grid.budgets(budgets.starts) + upper)]
+        novelty = self.counts.starts @ self.plan("explore").novelty[:, self.budget] / done
         growth = max(1.0, np.count_nonzero(self.counts.visits) / 20)  # summed over the counts, as shares
-        size = int(growth / (law @ self.plan("explore").novelty[:, budget]))
+        size = int(growth / novelty)
         work = self.horizon * (self.offered.size + len(self.counts.keys) // 8) * self.end.size
         # A rule for several objectives takes turns among them from batch to batch, and needs many.
         return max(1, min(size, done // (10 if len(self.end) == 1 else 50)), min(work // WORK, done // 5))
@@ -155,6 +152,7 @@ class Optimist(Agent):
         return Induced(policy if context.budgets else policy[..., 0], first, novelty[:-1])
 
     def explore(self, start: Starts) -> Ints:
+        self.budget = int(start.budgets[0])
         return self.plan("explore").policy
 
     def policy(self, start: Starts) -> Ints:
