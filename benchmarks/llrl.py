@@ -62,7 +62,7 @@ def times():
     header("refits", "episodes", "seconds, median", "microseconds an episode")
     rd.solve(problem("states=100", 0), llrl(), episodes=10)  # compiles
     for label, growth, counts in [
-        ("each episode", 0, (500, 1000, 2000)),
+        ("each episode", 0, (250, 500, 1000)),
         ("default", None, (10**4, 10**5, 10**6)),
     ]:
         for episodes in counts:
