@@ -1,6 +1,8 @@
 """What the benchmarks share. Import it before NumPy, so that every library runs on one thread."""
 
 import os
+import subprocess
+import sys
 import time
 
 for name in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
@@ -31,3 +33,20 @@ def header(*names):
     print()
     row(*names)
     row(*["---"] * len(names))
+
+
+def measured(*arguments):
+    """Seconds, peak bytes of memory and output of Python in a process of its own."""
+    # A child inherits its parent's peak, so a small process stands between the two.
+    between = (
+        "import resource, subprocess, sys, time; began = time.perf_counter(); "
+        "subprocess.run(sys.argv[1:], check=True, timeout=600); "
+        "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", between, sys.executable, *arguments]
+    *out, last = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    return (
+        float(last.split()[0]),
+        int(last.split()[1]) * (1 if sys.platform == "darwin" else 1024),
+        "\n".join(out),
+    )

@@ -27,7 +27,7 @@ from .task import Answer, Run, Task
 
 ROUND_OFF = "Round-off allows no more: the values differ too much between states, for this tolerance."
 SAMPLED = (
-    "The policy comes from samples. Its own value is exact, and the other bound is the planner's optimum."
+    "The policy comes from samples. One bound is from evaluating it, and the other is the planner's optimum."
 )
 
 

@@ -45,5 +45,9 @@ def per_segment(operation: np.ufunc, values: Array, first: Ints) -> Array:
     return np.asarray(operation.reduceat(values, first[:-1].astype(np.intp)))
 
 
+def sums_by(groups: Array, values: Array) -> Floats:
+    return np.asarray(np.bincount(groups, values), float)
+
+
 def span(values: Floats) -> float:
     return float(values.max() - values.min())

@@ -10,6 +10,8 @@ from .evaluation import evaluate_goals
 from .policy import Policy
 from .task import Answer, Bounds, Run, Task
 
+EVERY = 1000  # batches that are each evaluated
+
 
 def certify(task: Task, run: Run, learned: Answer, optimum: Answer) -> Answer:
     """The lower bounds come from evaluating the policy, and the upper ones from the planner."""
@@ -26,7 +28,7 @@ def certify(task: Task, run: Run, learned: Answer, optimum: Answer) -> Answer:
 class Regret:
     """The sum, over episodes, of what the exploring policy fell short of the planner's, by exact evaluation.
 
-    A learner that updates more often than every 1% of its episodes is evaluated that often.
+    After the first thousand batches, it is evaluated once in each further 1% of the episodes, at most.
     """
 
     def __init__(self, task: Task, run: Run, optimum: Answer) -> None:
@@ -37,7 +39,7 @@ class Regret:
         self.done = self.due = 0
 
     def __call__(self, policy: Callable[[], Policy], episodes: int) -> None:
-        if self.done >= self.due:
+        if len(self.gaps) < EVERY or self.done + episodes > self.due:
             self.gaps.append(
                 self.best - [b.value for b in evaluate_goals(self.task, self.run, policy()).bounds]
             )

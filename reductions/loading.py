@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .errors import InputError
 from .formats import gym
 from .formats.base import Format, Sheet
@@ -52,8 +54,14 @@ def load(
 
 
 def load_policy(source: Any, model: Tabular | Simulator) -> Policy:
-    """A policy for this model: a file as `--policy` writes it, a saved solution, or {state: action}."""
-    if isinstance(source, Mapping):
+    """A policy for this model: a file as `--policy` writes it, a saved solution, a frame or {state: action}."""
+    if (
+        hasattr(source, "columns")
+        or isinstance(source, Mapping)
+        and not np.isscalar(source.get("action", ""))
+    ):
+        sheet = from_frame(source, "the policy")
+    elif isinstance(source, Mapping):
         columns = {"state": [str(state) for state in source], "action": [str(a) for a in source.values()]}
         sheet = from_frame(columns, "the policy")
     elif Path(source).suffix == ".json" or os.path.isdir(source):

@@ -1,6 +1,6 @@
 """What the user asks: a model, a criterion, ordered objectives and, perhaps, an uncertainty set."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, InstanceOf, field_validator, model_validator
@@ -76,7 +76,7 @@ class Problem(Spec):
     model: InstanceOf[Tabular] | InstanceOf[Simulator] = Field(description="what `load` returns")
     criterion: InstanceOf[Criterion] = Field(description="Average, Discounted, Finite or Total")
     uncertainty: InstanceOf[Uncertainty] | None = Field(default=None, description="what nature may do")
-    objectives: tuple[Objective, ...] = Field(
+    objectives: Sequence[Objective] = Field(
         default=(), description="most important first; by default, the model's only reward"
     )
     start: Any = Field(default=None, description="a state, or a mapping from states to probabilities")

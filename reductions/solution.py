@@ -5,9 +5,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
-from .arrays import Floats
+from .arrays import Floats, sums_by
 from .policy import Policy
 from .task import Scope
 
@@ -99,7 +97,7 @@ def _coarse(distribution: Distribution, most: int = 500) -> dict[str, Any]:
     if len(returns) > most:
         width = float(returns[-1] - returns[0]) / (most - 1)
         bins = ((returns - returns[0]) / width).astype(int)
-        sums, chances = np.bincount(bins, chances * returns), np.bincount(bins, chances)
+        sums, chances = sums_by(bins, chances * returns), sums_by(bins, chances)
         returns, chances, error = sums[chances > 1e-200], chances[chances > 1e-200], error + width
         returns = returns / chances
     return {"returns": returns.tolist(), "probabilities": chances.tolist(), "error": error}

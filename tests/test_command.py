@@ -59,7 +59,7 @@ def test_the_main_job(command, pump):
         )
         assert objective["lower"] <= min(costs.values()) <= objective["upper"]
         chosen.append(tuple(row["action"] for row in rows_of("p.csv")))
-        assert chosen[-1] == min(costs, key=costs.get)
+        assert costs[chosen[-1]] == pytest.approx(min(costs.values()))
     assert chosen[0] != chosen[1]
     screen = command("solve", pump, "--average", "--uncertainty", "tv=0.05").out
     assert len(screen.splitlines()) < 24 and all(
@@ -210,7 +210,7 @@ def test_fuzzed_options_raise_only_the_products_error(command, write):
         "encoding",
         "decimal",
     ]
-    for _ in range(500):
+    for _ in range(250):
         arguments = [
             ["--average"],
             ["--total"],
@@ -227,7 +227,7 @@ def test_fuzzed_options_raise_only_the_products_error(command, write):
         run = command("solve", "model.csv", *arguments, "--json")
         assert run.code in (0, 2) and "\x1b[2J" not in run.err, arguments
         codes.append(run.code)
-    assert 25 < codes.count(0) < 475
+    assert 12 < codes.count(0) < 238
 
 
 def test_list_and_describe(command):

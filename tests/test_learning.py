@@ -100,11 +100,11 @@ def test_a_plain_learner_gets_risk_in_any_units(hide, unit):
         model=problems.hidden(model) if hide else model, criterion=rd.Finite(horizon=2), objectives=CAUTIOUS
     )
     policy = rd.solve(problem, Starter(), episodes=1500, trials=2).policy
-    for first, wanted in [(0, 1), (unit, 2)]:  # gamble when behind, and play safe when ahead
+    for first, wanted in [(0, False), (unit, True)]:  # gamble when behind, and play safe when ahead
         policy.reset()
         policy.act(0 if hide else "first")
         policy.observe(first)
-        assert policy.act(1 if hide else "second") == (wanted if hide else model.actions[wanted])
+        assert (policy.act(1 if hide else "second") in (2, "safe")) == wanted
 
 
 def test_continuous_rewards_are_binned_and_still_bounded():

@@ -29,7 +29,8 @@ def test_terminated_ends_an_episode_in_a_state_that_has_rows(write):
 
 
 def test_a_log_starts_as_its_episodes_do(write):
-    text = "episode,step,state,action,next_state,reward,terminated\nx,1,b,go,end,0,1\nx,0,a,go,b,4,0\ny,0,b,go,end,0,1\n"
+    text = "episode,step,state,action,next_state,reward,terminated\n"
+    text += "x,1,b,go,end,0,1\nx,0,a,go,b,4,0\ny,0,b,go,end,0,1\n"
     assert rd.solve(rd.Problem(model=rd.load(write(text)), criterion=rd.Total())).value == pytest.approx(2)
 
 

@@ -177,7 +177,8 @@ def test_normalize_says_what_it_changed(read):
 
 
 def test_probability_bounds_are_an_interval_model(read):
-    text = "state,action,next_state,probability_min,probability_max,cost\na,go,a,0.5,0.9,0\na,go,a,0,0.3,10\na,go,a,0.1,1,5\n"
+    text = "state,action,next_state,probability_min,probability_max,cost\n"
+    text += "a,go,a,0.5,0.9,0\na,go,a,0,0.3,10\na,go,a,0.1,1,5\n"
     assert gain(read(text)) == pytest.approx(0.3 * 10 + 0.2 * 5)
     with pytest.raises(rd.InputError, match="line 2 .*bounds sum to 1.05"):
         read(text.replace("0.1,1", "0.55,1"))

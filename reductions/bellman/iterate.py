@@ -43,7 +43,7 @@ def optimise(mdp: MDP) -> tuple[Floats, Ints]:
         backed_up = mdp.sweep(values, gamma, tie, ceiling, drift, choice)
         if mdp.done(values, backed_up):
             return values, choice
-        spread, changed = span(backed_up - values), np.count_nonzero(choice != before) / mdp.n_states
+        spread, changed = span(backed_up - values), float(np.mean(choice != before))
         least, stalls = (spread, 0) if spread < 0.9 * least else (least, stalls + 1)
         unchanged = unchanged + 1 if stalls and not changed else 0
         if (careful and unchanged > 2) or stalls > 100 + min(mdp.n_states, 2000):

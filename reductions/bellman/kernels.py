@@ -81,7 +81,7 @@ def sweep(
                 if tracked:
                     ceiling[a] = min(ceiling[a], value - drift)
                 if value > best + tie:
-                    best, chosen = value, a
+                    best, chosen = value, np.uint64(a)
         out[s], choice[s] = best - gain, chosen
 
 
@@ -218,7 +218,7 @@ def _mean_by_budget(
         return
     for k in range(n):
         out[k] = paid
-    i = first
+    i = int(first)
     while i + 4 <= last:
         p0, p1, p2, p3 = gamma * p[i], gamma * p[i + 1], gamma * p[i + 2], gamma * p[i + 3]
         v0, v1 = after[to[i], at + column[i] :], after[to[i + 1], at + column[i + 1] :]

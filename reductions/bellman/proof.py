@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import EPS, Bools, Floats, span
+from ..arrays import EPS, Bools, Floats, span, sums_by
 from ..policy import Rule, support
 from ..problem import Average, Discounted
 from ..task import Bounds, Run, Task
@@ -37,7 +37,7 @@ def check(mdp: MDP, values: Floats, rule: Rule, alone: bool = False) -> Bounds:
         state, best = mdp.state[pairs], np.full(mdp.n_states, -math.inf)
         np.maximum.at(best, state, high)
         noise += np.bincount(state)[state] * 2 * EPS * np.abs(residual)
-        low, high = (np.bincount(state, weights * (residual + sign * noise)) for sign in (-1, 1))
+        low, high = (sums_by(state, weights * (residual + sign * noise)) for sign in (-1, 1))
     best = high if alone else _best_residual(mdp, values, best, own)
 
     def bounds(mine: Bools | slice, anyones: Bools | slice) -> Bounds:

@@ -69,6 +69,8 @@ def _grid(task: Task, cells: float) -> Grid:
 
 def _advance(task: Task, rule: Rule, low: int, column: Ints, rows: Rows, mass: Floats, out: Floats) -> Floats:
     width = mass.shape[1]
+    pairs: Ints
+    sources: Ints
     if isinstance(rule, Mixed):
         mass = mass[task.table.state] * rule.table(low, width)
         pairs = sources = np.arange(len(mass))

@@ -123,7 +123,7 @@ def compare(
     used = [decisions(task, policy) for policy in policies.values()]
     differing = _differing(model, used, 0.05)
     differences = {str(model.states[s]): [shares_text(model, each, s) for each in used] for s in differing}
-    variation = knob and knob.vary(problem, run, policies)
+    variation = knob.vary(problem, run, policies) if knob else None
     return Comparison(solution, scores, differences, variation, policies, tuple(notes))
 
 
@@ -146,7 +146,7 @@ def decisions(task: Task, policy: Policy) -> Any:
 def variation_of(problem: Problem, run: Run, policy: Policy) -> Variation | None:
     """For a report on one solution: how its value, and the best one, move with the radius or the risk."""
     knob = _Knob.of(problem, None)
-    return knob and knob.vary(problem, replace(run, episodes=None), {"this": policy})
+    return knob.vary(problem, replace(run, episodes=None), {"this": policy}) if knob else None
 
 
 @dataclass(frozen=True)

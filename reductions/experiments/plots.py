@@ -19,7 +19,8 @@ def _svg(draw: Callable[[Any], None], x: str, y: str) -> str:
         return "<p class=note>This plot needs Matplotlib: <code>pip install matplotlib</code></p>"
     import warnings
 
-    from matplotlib import cycler, rc_context
+    from cycler import cycler
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     style: Any = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "", "font.size": 10}

@@ -95,7 +95,7 @@ class Cells:
         texts = [self._label_text(self.sheet.frame[:, i]).alias(str(i)) for i in columns]
         coded = pl.DataFrame(texts).lazy().select(pl.all().fill_null("").cast(kind)).collect()
         index: dict[str, int] = {}
-        codes = []
+        codes: list[Ints] = []
         for column in coded:
             seen = column.unique(maintain_order=True)
             names = seen.cast(pl.String).str.strip_chars().to_list()

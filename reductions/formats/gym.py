@@ -4,6 +4,7 @@ import copy
 import json
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -89,8 +90,8 @@ def _table(env: Any, source: str) -> Tabular:
         ) from None
     if not np.all((successor >= 0) & (successor < n)):
         raise InputError(f"{source}: P leads to a state outside 0 to {n - 1}")
-    codes = (column.astype(np.int32) for column in (state, action, successor))
-    outcomes = Outcomes(source, range(n), range(n_actions), *codes, chance, {"reward": reward})  # type: ignore[arg-type]
+    s, a, t = (column.astype(np.int32) for column in (state, action, successor))
+    outcomes = Outcomes(source, range(n), range(n_actions), s, a, t, chance, {"reward": reward})
     end_episodes(outcomes, ended > 0)
     start = np.zeros(len(outcomes.states))
     law = next(
@@ -113,4 +114,4 @@ def _table(env: Any, source: str) -> Tabular:
                 f"The table P knows nothing of the wrapper {type(env).__name__}. The result is for P."
             )
         env = env.env
-    return Tabular(**pack(outcomes) | {"notes": tuple(notes)}, start=start)
+    return replace(Tabular(**pack(outcomes), start=start), notes=tuple(notes))

@@ -27,6 +27,7 @@ GRID_COLUMNS = ("start_budget", "rounding", "discount", "objective", "sense")
 def entries(policy: TablePolicy, rule: Rule) -> tuple[Ints, Ints, Floats]:
     """A rule's rows in order, without terminal states: budget indices, pairs and probabilities."""
     model = policy.model
+    columns: tuple[Array, Array, Array]
     if isinstance(rule, Mixed):
         changed = np.diff(rule.weights, axis=1, prepend=-1.0) != 0
         changed = per_segment(np.logical_or, changed, model.first_pair)[model.state]

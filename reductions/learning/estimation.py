@@ -25,7 +25,8 @@ def rollouts(task: Task, run: Run, policy: Policy) -> tuple[Floats, list[str]]:
         length = min(length, 1 + int(math.log(1e-5) / math.log(max(task.discount, 1e-9))))
     seeds = np.random.default_rng([run.seed, 2]).integers(2**31, size=2).tolist()  # a stream of its own
     episodes = run.trials
-    env, returns, steps, notes = model.make(), [], 0, set()
+    returns: list[Floats] = []
+    env, steps, notes = model.make(), 0, set()
     env.reset(seed=seeds[0])
     policy.reset(seed=seeds[1])
     while len(returns) < (episodes or FEWEST) or (

@@ -50,11 +50,11 @@ class Learning:
         if draws > 1 and budgets and not learner.budgets:
             raise InputError(f"{learner.name} takes two draws a step, which a risk cannot be combined with")
         seen, weights = _distinct(world.starts(SAMPLE))
-        done, history = 0, []
+        done, counts = 0, np.bincount(seen, weights * SAMPLE, context.n_states) if context.n_states else None
         while done < context.episodes and not (done and run.expired):
-            size = max(1, min(agent.batch_size(done), context.episodes - done, STEPS // length))
             start = best_budget(agent.value, seen, weights, budgets)
             behaviour = world.prepare(agent.explore(Starts(seen, np.full(len(seen), start))))
+            size = max(1, min(agent.batch_size(done), context.episodes - done, STEPS // length))
             if run.watch:
                 run.watch(lambda: world.policy(behaviour, start), size)  # noqa: B023
             if budgets and not learner.optimistic:
@@ -62,15 +62,9 @@ class Learning:
             else:
                 begun = np.full(size, start)
             batch = world.roll(behaviour, begun, length, draws)
-            if context.n_states:  # the start law is estimated from all episodes so far
-                history.append(np.bincount(batch.observation[batch.step == 0], minlength=context.n_states))
-                history = (
-                    [sum(history)]
-                    if done
-                    else [history[0] + np.bincount(seen, weights * SAMPLE, context.n_states)]
-                )
-                seen = np.flatnonzero(history[0])
-                weights = history[0][seen] / history[0].sum()
+            if counts is not None:  # the start law is estimated from all episodes so far
+                counts += np.bincount(batch.observation[batch.step == 0], minlength=len(counts))
+                seen, weights = np.flatnonzero(counts), counts[counts > 0] / counts.sum()
             agent.update(batch)
             done += size
             run.progress(f"episode {done:,} of {context.episodes:,}")

@@ -95,7 +95,9 @@ def pair_table(model: Tabular) -> Any:
     return table
 
 
-def scaled_weights(task: Task) -> Floats:
+def scaled_weights(task: Task) -> Any:
     """The matrix that takes the model's rewards to the learner's."""
     names = list(task.model.rewards)
-    return np.array([[goal.weights.get(name, 0.0) for goal in task.goals] for name in names]) / scales(task)
+    return np.array([[goal.weights.get(name, 0.0) for goal in task.goals] for name in names], float) / scales(
+        task
+    )

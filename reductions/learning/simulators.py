@@ -113,7 +113,7 @@ class SimulatorWorld:
             Draw(outcomes[i] @ self.weights * weight, outcomes[i + 1], outcomes[i + 2])
             for i in range(0, 3 * draws, 3)
         )
-        steps = (episode, step, seen, action, cut, budget, after, outcomes[0][:, self.column], *second)
+        steps: Any = (episode, step, seen, action, cut, budget, after, outcomes[0][:, self.column], *second)
         return Batch(first_draw.reward, first_draw.next_observation, first_draw.terminated, *steps)
 
     def _abreast(self, function: Function, first: int, budgets: Ints, length: int, draws: int) -> list[Any]:

@@ -51,7 +51,7 @@ def _roll(
             else:
                 a = actions[min(step, len(actions) - 1), s, min(budget, actions.shape[2] - 1)]
             row = _outcome(first_row, cumulative, pairs[s, a], u[1])
-            after = min(max(budget - np.int64(np.rint(paid[row] * rates[step])), 0), n_budgets - 1)
+            after: Any = min(max(budget - np.int64(np.rint(paid[row] * rates[step])), 0), n_budgets - 1)
             out[0, count], out[1, count], out[2, count], out[3, count] = episode, step, s, a
             out[4, count], out[5, count], out[6, count] = budget, after, row
             out[7, count] = _outcome(first_row, cumulative, pairs[s, a], u[2]) if len(u) > 2 else row
@@ -138,7 +138,9 @@ def table_policy(model: Tabular, table: Array, context: Context, start: int) -> 
         rules = [np.ascontiguousarray(step[model.state, :, np.maximum(model.action, 0)]) for step in table]
     else:
         rules = [np.take_along_axis(pairs, step, axis=1) for step in table]
-    return TablePolicy(model, [compress(rule, low) for rule in rules], budgets and budgets.grid, low + start)
+    return TablePolicy(
+        model, [compress(rule, low) for rule in rules], budgets.grid if budgets else None, low + start
+    )
 
 
 def tabulate(behaviour: Behaviour, context: Context) -> Array:

@@ -68,7 +68,7 @@ def _rewards(R: Any, n: int, n_actions: int) -> list[Any]:
 
 def _law(start: Any, n: int) -> Floats:
     if isinstance(start, int | np.integer) and 0 <= start < n:
-        return np.eye(1, n, int(start))[0]
+        return np.asarray(np.eye(1, n, int(start))[0])
     law: Array = _matrix(start, "start")
     if law.shape != (n,) or not (law.min() >= 0 and abs(law.sum() - 1) <= 1e-6):
         raise InputError(f"start must be a state from 0 to {n - 1}, or {n} probabilities that sum to 1")

@@ -45,7 +45,7 @@ def restarting(model: Tabular | Simulator) -> Tabular | Simulator:
 def _endless(env: Any) -> Any:
     import gymnasium
 
-    class Restart(gymnasium.Wrapper):  # type: ignore[type-arg]
+    class Restart(gymnasium.Wrapper):
         def step(self, action: Any) -> Any:
             observation, reward, terminated, truncated, info = self.env.step(action)
             if terminated:

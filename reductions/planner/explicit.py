@@ -83,7 +83,7 @@ class Explicit:
         )
         allowed = Allowed([np.append(part["allowed"], True)[:, None]]) if task.allowed else None
         plain = Task(
-            table, Finite(horizon=task.horizon), (Goal({"payoff": 1}),), task.uncertainty, None, allowed
+            table, Finite(horizon=len(self.cells)), (Goal({"payoff": 1}),), task.uncertainty, None, allowed
         )
         plain.memo[Support.key(plain)] = support.copied(
             table, np.append(part["pair"], 0), np.append(part["row"], 0)

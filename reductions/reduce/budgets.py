@@ -40,7 +40,7 @@ class Found:
         near = np.flatnonzero(self.ceilings >= self.answer.bounds[0].lower - margin)
         return (
             (self.budgets[near[0]], self.budgets[near[-1] + 1]) if len(near) else tuple(self.budgets[[0, -1]])
-        )  # type: ignore[return-value]
+        )
 
 
 def search(
@@ -71,7 +71,7 @@ def search(
             points = points[:, np.unique(points[0], return_index=True)[1]]
         elif len(budgets) == 1:
             points = np.repeat(points, 2, axis=1)
-        ceilings, peaks = _ceilings(*points, shape)
+        ceilings, peaks = _ceilings(points[0], points[1], points[2], shape)
         bounds = best.bounds[0]
         wanted = max(target(bounds.value), 2 * (points[2].max() - bounds.lower))  # no search beats the solves
         run.progress(f"budget search: gap {(ceilings.max() - bounds.lower) / wanted:.3g} times the tolerance")

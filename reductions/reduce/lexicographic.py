@@ -136,7 +136,8 @@ class _Elimination:
         duration = (
             self.task.duration if self.task.horizon or self.task.discount < 1 else self.task.table.n_states
         )
-        narrow, wide, fair = slack / duration / 2, max(2 * (high - low) * duration, 2 * slack), []
+        narrow, wide = slack / duration / 2, max(2 * (high - low) * duration, 2 * slack)
+        fair: list[_Candidate] = []
         for _ in range(MARGINS):
             if self.run.expired:
                 break

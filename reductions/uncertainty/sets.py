@@ -125,7 +125,7 @@ def _from_column(model: Tabular, name: str) -> Floats:
 def _from_mapping(model: Tabular, given: Mapping[Any, Any]) -> Floats:
     pairs = {
         (str(model.states[model.state[a]]), str(model.actions[model.action[a]])): a
-        for a in np.flatnonzero(model.action >= 0)
+        for a in np.flatnonzero(model.action >= 0).tolist()
     }
     radii = np.zeros(model.n_pairs)
     for key, radius in given.items():
