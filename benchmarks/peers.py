@@ -68,8 +68,8 @@ def storm(model):
     import stormpy
 
     n = model.n_states
-    builder = stormpy.IntervalSparseMatrixBuilder(0, 0, 0, False, True, 0)
-    interval = stormpy.pycarl.Interval
+    builder = stormpy.datastructures.SparseMatrixBuilder[stormpy.Interval](0, 0, 0, False, True, 0)
+    interval = stormpy.Interval
     low = np.maximum(DISCOUNT * (model.probability - RADIUS), 1e-9).tolist()
     high = (DISCOUNT * np.minimum(model.probability + RADIUS, 1)).tolist()
     successor, first_row = model.successor.tolist(), model.first_row.tolist()
@@ -81,24 +81,24 @@ def storm(model):
             builder.add_next_value(pair, n, interval(1 - DISCOUNT, 1 - DISCOUNT))
     builder.new_row_group(model.n_pairs)
     builder.add_next_value(model.n_pairs, n, interval(1, 1))
-    labels = stormpy.storage.StateLabeling(n + 1)
+    labels = stormpy.models.StateLabeling(n + 1)
     for name, state in (("init", 0), ("stop", n)):
         labels.add_label(name)
         labels.add_label_to_state(name, state)
     paid = [interval(r, r) for r in [*model.rewards["reward"].tolist(), 0.0]]
-    rewards = {"r": stormpy.SparseIntervalRewardModel(optional_state_action_reward_vector=paid)}
-    mdp = stormpy.storage.SparseIntervalMdp(
-        stormpy.SparseIntervalModelComponents(builder.build(), labels, rewards)
-    )
-    formula = stormpy.parse_properties('Rmax=? [F "stop"]')[0].raw_formula
+    rewards = {"r": stormpy.models.SparseRewardModel[interval](optional_state_action_reward_vector=paid)}
+    parts = stormpy.models.SparseModelComponents[interval](builder.build(), labels, rewards)
+    mdp, (goal,) = stormpy.models.SparseMdp[interval](parts), stormpy.parse_properties('Rmax=? [F "stop"]')
     environment = stormpy.Environment()
-    minmax = environment.solver_environment.minmax_solver_environment
-    minmax.method, minmax.precision = stormpy.MinMaxMethod.value_iteration, stormpy.Rational("1/100000000")
-    minmax.relative_termination_criterion = False
-    task = stormpy.CheckTask(formula, only_initial_states=True)
-    task.set_uncertainty_resolution_mode(stormpy.UncertaintyResolutionMode.ROBUST)
-    seconds, result = best_time(lambda: stormpy.check_interval_mdp(mdp, task, environment), 3)
-    return seconds, result.at(0)
+    environment.solver.minmax.method = stormpy.environments.MinMaxMethod.VALUE_ITERATION
+    environment.solver.minmax.precision = stormpy.Rational("1/100000000")
+    environment.solver.minmax.relative_termination_criterion = False
+    how = {
+        "uncertainty_resolution_mode": stormpy.UncertaintyResolutionMode.ROBUST,
+        "environment": environment,
+    }
+    seconds, result = best_time(lambda: stormpy.model_checking(mdp, goal, only_initial_states=True, **how), 3)
+    return seconds, result.get_value(0)
 
 
 SETTINGS = {

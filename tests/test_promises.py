@@ -1,0 +1,107 @@
+"""What a release promises. These lists may grow; nothing in them may go or change."""
+
+import inspect
+from pathlib import Path
+
+import pytest
+import typer
+
+import reductions as rd
+from reductions import hookspecs, plugin, testing
+from reductions.cli.commands import app
+from reductions.experiments.sweep import points_of, run_sweep
+
+STORED = Path(__file__).parent / "stored"
+
+NAMES = {
+    rd: """Average AverageToDiscounted CVaR Chi2 Contamination Discounted DoubleSampling EVaR Entropic Finite
+        InputError Interval KL Lexicographic MeanCVaR MeanVariance MonotoneMeanVariance OCE Objective Policy
+        Problem Sampling Simulator Solution TV Tabular Total TotalToDiscounted Utility Wasserstein evaluate lae
+        load load_policy load_solution oracle save_model save_policy save_solution solve worst_case""",
+    plugin: """MDP Agent Answer Array Batch Behaviour Bools Bounds Budgets Context Decoded Domain Estimates
+        Experience Floats Format Goal InputError Ints Learner Oracle Plan Planner Reduction Rule Run Samples Sheet
+        Solver Starts Task Trainer Uncertainty UtilityRisk compiled hookimpl""",
+    testing: "Check checks",
+}
+ARGUMENTS = {
+    rd.solve: "problem solver tol episodes trials seed threads time_limit memory progress",
+    rd.evaluate: "problem policy tol trials seed threads time_limit memory progress",
+    rd.load: "source normalize format simulator",
+    rd.Tabular.from_arrays: "P R start",
+    rd.Simulator: "make rewards pays ranges returns given notes",
+    rd.lae: "q width trade_off offered",
+}
+PROBLEM = """--average --discount --horizon --total --uncertainty --risk --objective --start --restart --normalize
+    --format --tol --seed --time-limit --threads --memory --json --policy"""
+FLAGS = {
+    "solve": f"{PROBLEM} --oracle --reduction --episodes --trials --worst-case --out",
+    "evaluate": f"{PROBLEM} --trials --worst-case",
+    "compare": f"{PROBLEM} --oracle --reduction --episodes --vary --window --out",
+    "run": "--json --policy --worst-case --out",
+    "sweep": "--out --jobs --scheduler --json",
+    "list": "--json",
+    "describe": "",
+    "new-plugin": "",
+    "check": "--episodes --seed",
+}
+
+
+def test_names():
+    for module, names in NAMES.items():
+        assert set(module.__all__) == set(names.split()) and all(
+            getattr(module, name) for name in module.__all__
+        )
+    for function, names in ARGUMENTS.items():
+        assert list(inspect.signature(function).parameters) == names.split()
+    kinds = ("oracles", "reductions", "sets", "risks", "formats", "domains")
+    assert set(hookspecs.HOOKS.values()) == {f"reductions_{kind}" for kind in kinds}
+
+
+def test_flags():
+    commands = typer.main.get_command(app).commands
+    found = {
+        name: {o for p in command.params for o in p.opts if o[0] == "-"} for name, command in commands.items()
+    }
+    assert found == {name: set(flags.split()) for name, flags in FLAGS.items()}
+
+
+def test_a_stored_spec_gives_the_same_keys_and_value(command):
+    answer = command("run", STORED / "spec.toml", "--json").json
+    (objective,) = answer["objectives"]
+    assert set(answer) >= {"status", "route", "seconds", "notes", "objectives", "distribution"}
+    assert set(objective) >= {
+        "name",
+        "sense",
+        "risk",
+        "scope",
+        "value",
+        "lower",
+        "upper",
+        "slack",
+        "loss",
+        "error",
+        "mean",
+    }
+    assert objective["value"] == pytest.approx(0.75)
+
+
+def test_a_stored_solution_and_policy_open_whole():
+    model, solution = rd.load(STORED / "model.csv"), rd.load_solution(STORED / "solution.json")
+    assert (solution.status, solution.value, solution.mean) == (
+        "optimal",
+        pytest.approx(0.75),
+        pytest.approx(1.3125),
+    )
+    assert solution.distribution.probabilities.tolist() == [0.125, 0.875]
+    for policy in (solution.policy, rd.load_policy(STORED / "policy.csv", model)):
+        for paid, action in [(0, "bold"), (1, "timid")]:
+            policy.reset()
+            policy.act("morning")
+            policy.observe(paid)
+            assert policy.act("evening") == action
+
+
+def test_a_stored_sweep_is_not_run_again():
+    ran = []
+    (record,) = run_sweep(points_of(STORED / "sweep.toml"), STORED, 1, None, ran.append)
+    assert not ran and record["objectives"][0]["value"] == pytest.approx(1.625)
