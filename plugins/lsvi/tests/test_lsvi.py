@@ -153,11 +153,11 @@ def chances(x):
 def test_vector_observations(objectives, best):
     model = rd.Simulator(Drift, pays={"reward": [0, 1]}, given={"features": chances})
     problem = rd.Problem(model=model, criterion=rd.Finite(horizon=2), objectives=objectives)
-    policy = rd.solve(problem, LSVI(), episodes=1000).policy
+    policy = rd.solve(problem, LSVI(), episodes=1000, trials=2).policy
     for x in (0.1, 0.4, 0.6, 0.9):
         policy.reset()
         assert policy.act(np.array([x])) == (x > 0.5)
-    result = rd.evaluate(problem, policy, episodes=1000).objectives[0]
+    result = rd.evaluate(problem, policy, trials=1000).objectives[0]
     assert abs(result.value - best) < 4 * result.error
 
 
