@@ -90,9 +90,10 @@ def storm(model):
     parts = stormpy.models.SparseModelComponents[interval](builder.build(), labels, rewards)
     mdp, (goal,) = stormpy.models.SparseMdp[interval](parts), stormpy.parse_properties('Rmax=? [F "stop"]')
     environment = stormpy.Environment()
-    environment.solver.minmax.method = stormpy.environments.MinMaxMethod.VALUE_ITERATION
-    environment.solver.minmax.precision = stormpy.Rational("1/100000000")
-    environment.solver.minmax.relative_termination_criterion = False
+    solver = environment.solver().min_max()
+    solver.method = stormpy.environments.MinMaxMethod.VALUE_ITERATION
+    solver.precision = stormpy.Rational("1/100000000")
+    solver.relative_termination_criterion = False
     how = {
         "uncertainty_resolution_mode": stormpy.UncertaintyResolutionMode.ROBUST,
         "environment": environment,

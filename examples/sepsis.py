@@ -10,9 +10,19 @@ import numpy as np
 
 import reductions as rd
 
-data = np.load(Path(find_spec("icu_sepsis").origin).parent / "envs" / "assets" / "dynamics.npz")
+assets = Path(find_spec("icu_sepsis").origin).parent / "envs" / "assets"
+data = np.load(assets / "dynamics.npz")
 P, start, clinicians = data["tx_mat"], data["d_0"], data["expert_policy"]
 ENDED = 713  # from here on: death, survival and the state after both
+
+# Treatment is the sum of the two dose levels, 0 to 4 each. An action that the data rarely show behaves as the
+# mean of the state's admissible ones, so it counts as their mean treatment: it must not be a dose for free.
+levels = np.arange(25) // 5 + np.arange(25) % 5
+treatment = np.empty((ENDED, 25))
+for s, line in enumerate((assets / "admissible_actions.txt").read_text().splitlines()[1 : ENDED + 1]):
+    admissible = [int(a) for a in line.split()]
+    treatment[s] = levels[admissible].mean()
+    treatment[s, admissible] = levels[admissible]
 
 state, action, successor = np.nonzero(P[:ENDED])
 model = rd.load(
@@ -22,7 +32,7 @@ model = rd.load(
         "next_state": successor,
         "probability": P[state, action, successor],
         "survival": data["r_mat"][state, action, successor],
-        "treatment": action // 5 + action % 5,  # the two dose levels, 0 to 4 each
+        "treatment": treatment[state, action],
     }
 )
 survival = rd.Objective(name="survival")

@@ -32,7 +32,7 @@ class Regret:
     """
 
     def __init__(self, task: Task, run: Run, optimum: Answer) -> None:
-        self.task, self.run = task, replace(run, progress=lambda text: None)
+        self.task, self.run = task, replace(run, progress=lambda text: None, prove=False)
         self.best = np.array([bounds.value for bounds in optimum.bounds])
         self.episodes: list[int] = []
         self.gaps: list[Floats] = []

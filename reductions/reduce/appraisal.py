@@ -4,17 +4,18 @@ from dataclasses import replace
 
 from ..arrays import EPS
 from ..bellman import returns, rounding, staged
+from ..bellman.atoms import true_distribution
 from ..bellman.evaluation import cut, evaluate_policy
 from ..errors import InputError
 from ..policy import Policy, TablePolicy
 from ..risks import UtilityRisk
-from ..task import Answer, Bounds, Budget, Run, Task
+from ..task import ROUNDED, Answer, Bounds, Budget, Run, Task
 from .budgets import Shape, search
 from .lifting import augmented, rounding_effect
 
 
 def appraise(task: Task, run: Run, policy: Policy) -> Bounds:
-    """The policy's own grid carries the return, so the bounds are as wide as its rounding."""
+    """The policy's own grid carries the return. Where that is too coarse, the true return is followed if it can be."""
     risk = task.goal.risk
     if risk is None:
         return evaluate_policy(task, run, policy)
@@ -31,6 +32,9 @@ def appraise(task: Task, run: Run, policy: Policy) -> Bounds:
     reach = (high - low) * task.duration + greatest - least
     if task.uncertainty is None:
         law = returns.distribution(finite, policy)
+        if run.prove and law.error > task.target(law.mean, run.tol or ROUNDED):
+            finer = true_distribution(finite, policy, task.target(law.mean, run.tolerance) / 4)
+            law = finer if finer and finer.error < law.error else law
         value = risk.of(law.returns, law.probabilities)
         size = max(abs(law.returns)) + reach * max(map(abs, risk.slopes(reach)))
         noise = (64 + (finite.horizon or 0) * (task.table.longest + task.table.n_states)) * EPS * size
