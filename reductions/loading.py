@@ -46,7 +46,7 @@ def load(
         return gym.from_environment(source, simulator)
     if isinstance(source, str | os.PathLike):
         return read_table(_read(Path(source), format, TABLE_COLUMNS), normalize)
-    if hasattr(source, "columns") or isinstance(source, Mapping):
+    if isinstance(source, Mapping) or hasattr(type(source), "columns"):
         return read_table(from_frame(source, "the data frame"), normalize)
     raise InputError(
         f"cannot load a {type(source).__name__}; give a path, a data frame or a Gymnasium environment"

@@ -1,5 +1,6 @@
 """What the user asks: a model, a criterion, ordered objectives and, perhaps, an uncertainty set."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
@@ -57,6 +58,11 @@ class Total(Criterion):
         return "total until the end"
 
 
+def _bare(name: str) -> str:
+    """Without letter case and a unit in brackets."""
+    return re.sub(r"\s*[(\[].*[)\]]$", "", name.lower())
+
+
 class Objective(Spec):
     """One reward column, and what is wanted of it."""
 
@@ -69,7 +75,7 @@ class Objective(Spec):
 
     @property
     def sign(self) -> int:
-        return -1 if self.sense == "min" or (self.sense is None and self.name.lower() == "cost") else 1
+        return -1 if self.sense == "min" or (self.sense is None and _bare(self.name) == "cost") else 1
 
 
 class Problem(Spec):
@@ -103,7 +109,9 @@ class Problem(Spec):
                     else "the model has no reward; add a numeric column named reward or cost"
                 )
             object.__setattr__(self, "objectives", (Objective(name=names[0]),))
-        spelt = {name.lower(): name for name in names} | {name: name for name in names}
+        spelt = {key: name for name in names for key in (_bare(name), name.lower())} | {
+            name: name for name in names
+        }
         objectives = []
         for objective in self.objectives:
             name = spelt.get(objective.name) or spelt.get(objective.name.lower())

@@ -73,6 +73,13 @@ class Task:
         model, start = problem.model, problem.start
         if start is not None and isinstance(model, Tabular):
             model = model.starting(start)
+        if (
+            isinstance(model, Tabular)
+            and model.counts is not None
+            and getattr(problem.uncertainty, "confidence", None)
+        ):
+            # A column that is no objective, such as a patient's number, must not count as a random reward.
+            model = replace(model, rewards={o.name: model.rewards[o.name] for o in problem.objectives})
         if problem.restart:
             model = restarting(model)
         goals = tuple(Goal({o.name: o.sign}, risk=o.risk, slack=o.slack) for o in problem.objectives)

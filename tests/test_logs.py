@@ -124,3 +124,32 @@ def test_restart_draws_from_the_start_law():
         model=ref.load(rows), criterion=rd.Average(), start={"a": 0.25, "b": 0.75}, restart=True
     )
     assert rd.solve(problem).value == pytest.approx((0.25 * 3 + 0.75) / (0.25 + 0.75 * 2))
+
+
+@pytest.mark.parametrize("kind", [rd.TV, rd.Wasserstein])
+def test_with_restart_nature_cannot_end_the_process(kind):
+    model = ref.load([(0, "go", 0, 0.5, 1.0), (0, "go", 1, 0.5, 1.0)])
+    problem = rd.Problem(
+        model=model, criterion=rd.Average(), uncertainty=kind(radius=0.1, support="all"), restart=True
+    )
+    solution = rd.solve(problem)
+    assert solution.status == "optimal" and solution.value == pytest.approx(1)
+
+
+def test_one_episodes_end_is_not_anothers(write):
+    model = rd.load(write(LOG.replace("moved", "well")))
+    assert rd.solve(rd.Problem(model=model, criterion=rd.Total())).value == pytest.approx(3)
+    with pytest.raises(rd.InputError, match="the log stops at state 'well'"):
+        rd.solve(rd.Problem(model=model, criterion=rd.Total(), uncertainty=rd.TV(confidence=0.9)))
+
+
+def test_a_column_of_numbers_that_is_no_objective_widens_no_radius(write):
+    text = "patient,state,action,next_state,reward,terminated\n"
+    text += "".join(f"{i},ill,treat,{'well,1' if i % 10 else 'dead,0'},1\n" for i in range(2000))
+    posed = {
+        "criterion": rd.Total(),
+        "uncertainty": rd.TV(confidence=0.95),
+        "objectives": [rd.Objective(name="reward")],
+    }
+    radius = 0.5 * np.sqrt(2 * (3 * np.log(2) + np.log(1 / 0.05)) / 2000)
+    assert rd.solve(rd.Problem(model=rd.load(write(text)), **posed)).value == pytest.approx(0.9 - radius)

@@ -60,6 +60,8 @@ SAVED = {
     "header again": CLEAN.replace("\nmüde", f"\n{HEADER}müde"),
     "remarks": CLEAN.replace("cost\n", "cost,comment\n").replace(",4\n", ',4,"see page 3,\nline 2"\n'),
     "an index": "".join(f"{i},{line}\n" for i, line in zip(["", 0, 1, 2], CLEAN.splitlines(), strict=True)),
+    "an accent as two characters": CLEAN.replace("läuft,müde", "la\u0308uft,müde"),
+    "a unit": CLEAN.replace("cost", "Cost (EUR)"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
@@ -68,6 +70,12 @@ SAVED = {
 def test_saved_ways(read, way):
     model = read(SAVED[way])
     assert list(model.states) == ["gut", "müde"] and gain(model) == pytest.approx(GAIN)
+    assert (
+        rd.Problem(model=model, criterion=rd.Average(), objectives=[rd.Objective(name="cost")])
+        .objectives[0]
+        .sign
+        == -1
+    )
 
 
 def test_typed_tables(write, tmp_path):
@@ -129,6 +137,7 @@ FAULTS = {
     "no column next_state": CLEAN.replace("next_state", "afterwards"),
     "'probabilty' looks like": CLEAN.replace("probability", "probabilty"),
     "'share' looks like": CLEAN.replace("probability", "share"),
+    "'seen' looks like": CLEAN.replace("probability", "seen").replace("0.75", "30").replace("0.25", "10"),
     "both mean state": CLEAN.replace("cost", "from"),
     "idoutcome": CLEAN.replace("cost", "idoutcome"),
     "weight": CLEAN.replace("cost", "weight"),

@@ -154,7 +154,9 @@ class MDP:
             self.run.threads,
         )
         if support.anywhere:
-            successor[successor == self.n_states] = values.argmin()
+            successor[successor == self.n_states] = np.arange(self.n_states)[support.targets][
+                values[support.targets].argmin()
+            ]
 
     def residuals(self, values: Floats, gamma: float, pairs: Ints) -> tuple[Floats, Floats]:
         """Q - v for these pairs, and a bound on the round-off of each."""
@@ -174,5 +176,5 @@ class MDP:
         seen, queue = self.start > 0, np.empty(self.n_states, np.uint32)
         queue[: len(self.origins)] = self.origins
         if kernels.reach(self.rows, used, seen, queue, len(self.origins)):
-            seen[:] = True
+            seen[self.support.targets] = True
         return seen

@@ -43,6 +43,7 @@ class Support:
         self.first_row, self.successor, self.probability = model.first_row, model.successor, model.probability
         self.source: Any = slice(None)  # each row's place in the model; -1 for an added one
         self.anywhere = False
+        self.targets: Any = ~model.ends if model.restarts else slice(None)  # where support=all may lead
         if uncertainty:
             possible = uncertainty.possible(model)
         else:
@@ -109,6 +110,7 @@ class Support:
                 )
             unlisted = np.repeat(free[:, None], n, axis=1)
             unlisted[pair, model.successor] = False
+            unlisted[:, model.ends & model.restarts] = False
             added, target = np.nonzero(unlisted)
         else:
             added = np.flatnonzero(free)
@@ -161,7 +163,11 @@ class Support:
 
     def extend(self, values: Floats) -> Floats:
         """Values as the kernels take them: with the extra state, if there is one."""
-        return np.concatenate([values, values.min(axis=0, keepdims=True)]) if self.anywhere else values
+        return (
+            np.concatenate([values, values[self.targets].min(axis=0, keepdims=True)])
+            if self.anywhere
+            else values
+        )
 
     def scratch(self) -> tuple[Floats, Floats]:
         """Room for one pair's values and its worst law. The padding keeps threads off each other's lines."""

@@ -29,6 +29,12 @@ class Unbounded(InputError):
 
 
 def _endless(mdp: MDP, state: int, who: str) -> Unbounded:
+    if mdp.model.terminal[state]:
+        return Unbounded(
+            f"the total is unbounded: the log stops at state {mdp.model.states[state]!r}, so the worst cost may go "
+            "on there for ever, and no policy is sure to avoid it (with confidence or support=all, none can be). "
+            "Mark that row as terminated if it was an end, drop it, or use --discount or --horizon"
+        )
     return Unbounded(
         f"the total is unbounded, or has no limit: {who} state {mdp.model.states[state]!r} for ever, and rewards "
         "or costs keep coming. Give that cycle an end, or use --average, --discount or --horizon"

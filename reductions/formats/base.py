@@ -24,6 +24,9 @@ NAMES = {
     "count": ("count counts", ""),
     **{name: (name, "") for name in ("weight", "episode", "step", "terminated", "truncated", "idoutcome")},
 }
+_CLAIMS = {
+    name: (tier, role) for role, tiers in NAMES.items() for tier in (0, 1) for name in tiers[tier].split()
+}
 HEADER_ROWS = 200  # how far down a header may be
 
 
@@ -62,19 +65,22 @@ def plain(name: str) -> str:
 
 def roles(header: Iterable[str]) -> dict[str, list[int]]:
     """The columns that claim each role."""
-    names, found = [plain(name) for name in header], {}
-    for role, tiers in NAMES.items():
-        for tier in tiers:
-            if columns := [i for i, name in enumerate(names) if name in tier.split()]:
-                found[role] = columns
-                break
-    return found
+    claims: dict[tuple[int, str], list[int]] = {}
+    for column, name in enumerate(header):
+        if claim := _CLAIMS.get(plain(name)):
+            claims.setdefault(claim, []).append(column)
+    return {role: columns for (_, role), columns in sorted(claims.items(), reverse=True)}
 
 
-def find_header(rows: Sequence[Sequence[str]], columns: tuple[str, ...]) -> tuple[int, int]:
+def find_header(rows: Iterable[Sequence[str]], columns: tuple[str, ...]) -> tuple[int, int]:
     """How many of the columns the likeliest header has, and its index."""
-    scores = [sum(role in roles(row) for role in columns) if 1 < len(row) < 2000 else 0 for row in rows]
-    return (max(scores), scores.index(max(scores))) if scores else (0, 0)
+    best = (0, 0)
+    for index, row in enumerate(rows):
+        score = len(roles(row).keys() & columns) if 1 < len(row) < 2000 else 0
+        best = (score, index) if score > best[0] else best
+        if score == len(columns):
+            break
+    return best
 
 
 def no_header(source: str, header: Sequence[str], columns: tuple[str, ...]) -> InputError:

@@ -1,6 +1,7 @@
 """Reads a sheet's cells as labels, numbers and flags, and writes labels so that they stay text."""
 
 import re
+import unicodedata
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -92,20 +93,39 @@ class Cells:
         import polars as pl
 
         kind = pl.Categorical(pl.Categories.random())
-        texts = [self._label_text(self.sheet.frame[:, i]).alias(str(i)) for i in columns]
-        coded = pl.DataFrame(texts).lazy().select(pl.all().fill_null("").cast(kind)).collect()
+        texts = [self._label_text(self.sheet.frame[:, i]).fill_null("").rename("label") for i in columns]
+        # Equal neighbours are coded once. A table is usually in order of state and action.
+        heads = [text.ne_missing(text.shift()) if text[:1000].rle().len() < 300 else None for text in texts]
+        picked = [
+            text if head is None else text.filter(head) for text, head in zip(texts, heads, strict=True)
+        ]
+        coded = [
+            frame.to_series()
+            for frame in pl.collect_all([text.to_frame().lazy().cast(kind) for text in picked])
+        ]
         index: dict[str, int] = {}
+        written: dict[str, str] = {}
+
+        def key(name: str) -> str:  # an accent may be saved as one character, or as two
+            composed = unicodedata.normalize("NFC", unescape(name))
+            written.setdefault(composed, unescape(name))
+            return composed
+
         codes: list[Ints] = []
-        for column in coded:
-            seen = column.unique(maintain_order=True)
-            names = seen.cast(pl.String).str.strip_chars().to_list()
-            physical = seen.to_physical().to_numpy()
-            table = np.zeros(int(physical.max(initial=0)) + 1, np.int32)
-            table[physical] = [
-                index.setdefault(unescape(n) if n[:1] == "'" else n, len(index)) for n in names
+        table = np.full(max(int(column.to_physical().max() or 0) for column in coded) + 1, -1, np.int32)  # type: ignore[arg-type]
+        for column, head in zip(coded, heads, strict=True):
+            physical = column.to_physical().to_numpy()
+            unseen = np.flatnonzero(table.take(physical) < 0)
+            first = np.full(len(table), len(physical))
+            np.minimum.at(first, physical[unseen], unseen)
+            first = np.sort(first[first < len(physical)])
+            names = column.gather(first).cast(pl.String).str.strip_chars().to_list()
+            table[physical[first]] = [
+                index.setdefault(n if n.isascii() and n[:1] != "'" else key(n), len(index)) for n in names
             ]
-            codes.append(table.take(column.to_physical().to_numpy()))
-        return list(index), codes
+            runs = 1 if head is None else np.diff(head.arg_true().to_numpy(), append=len(self))
+            codes.append(table.take(physical) if head is None else np.repeat(table.take(physical), runs))
+        return [written.get(name, name) for name in index], codes
 
     @staticmethod
     def _label_text(column: Any) -> Any:

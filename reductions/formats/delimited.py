@@ -4,14 +4,18 @@ import codecs
 import csv
 import gzip
 import io
+import mmap
 import re
 import zlib
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field
 
+from ..arrays import Array
 from ..errors import InputError, refuse
 from .base import HEADER_ROWS, Format, Sheet, check_size, find_header, no_header, roles
 
@@ -38,15 +42,21 @@ class Delimited(Format):
     )
 
     def read(self, path: Path, columns: tuple[str, ...]) -> Sheet:
-        data, notes = self._utf8(_bytes(path), path)
+        mapped = None if self.encoding else _mapped(path)
+        data, notes = (mapped, ()) if mapped else self._utf8(_bytes(path), path)
         if b"\r" in data[:65536] and b"\n" not in data[:65536]:
-            data = data.replace(b"\r", b"\n")
+            data = data[:].replace(b"\r", b"\n")
         head = list(islice(io.BytesIO(data[:CHUNK]), HEADER_ROWS))
         lines = [line.decode(errors="replace") for line in head]
-        guesses = {mark: [_cells(line, mark) for line in lines] for mark in SEPARATORS}
-        separator = max(SEPARATORS, key=lambda mark: find_header(guesses[mark], columns)[0])
-        score, at = find_header(guesses[separator], columns)
-        header = guesses[separator][at] if lines else []
+        score, at, separator = -1, 0, ","
+        for mark in SEPARATORS:
+            found = (
+                find_header((_cells(line, mark) for line in lines), columns)
+                if score < len(columns)
+                else (0, 0)
+            )
+            score, at, separator = (*found, mark) if found[0] > score else (score, at, separator)
+        header = _cells(lines[at], separator) if lines else []
         if score < len(columns):
             raise no_header(str(path), header, columns)
         offset, body = sum(map(len, head[: at + 1])), None
@@ -89,6 +99,22 @@ class Delimited(Format):
         return data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a"), notes
 
 
+def _mapped(path: Path) -> Any:
+    """A large file of plain ASCII needs no decoding, and so no copy."""
+    check_size(path, size := path.stat().st_size)
+    if size <= FAST or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    plain = all(chunk.view(np.int8).min() > 0 for chunk in _chunks(data, 0))
+    return data if plain and data[-1:] != b"\x1a" else None
+
+
+def _chunks(data: Any, offset: int) -> Iterator[Array]:
+    for begin in range(offset, len(data), CHUNK):
+        yield np.frombuffer(data, np.uint8, min(CHUNK, len(data) - begin), begin)
+
+
 def _bytes(path: Path) -> bytes:
     check_size(path, path.stat().st_size)
     with path.open("rb") as file:
@@ -119,15 +145,11 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in row]
 
 
-def _fast(data: bytes, offset: int, at: int, header: list[str], separator: str, path: Path) -> Any:
+def _fast(data: Any, offset: int, at: int, header: list[str], separator: str, path: Path) -> Any:
     """Polars' parse, where it is sure to be right: one row a line, and quotes only around whole cells."""
-    import numpy as np
     import polars as pl
 
-    lines = sum(
-        int(np.count_nonzero(np.frombuffer(data, np.uint8, min(CHUNK, len(data) - begin), begin) == 10))
-        for begin in range(offset, len(data), CHUNK)
-    ) + (not data.endswith(b"\n"))
+    lines = sum(int(np.count_nonzero(chunk == 10)) for chunk in _chunks(data, offset)) + (data[-1:] != b"\n")
     check_size(path, 0, lines)
     found = roles(header)
     labels = {i for role in ("state", "action", "next_state", "episode") for i in found.get(role, [])}
@@ -136,7 +158,10 @@ def _fast(data: bytes, offset: int, at: int, header: list[str], separator: str, 
     for typed in (numeric if separator == "," else set(), set()):
         schema = {str(i): pl.Float64 if i in typed else pl.String for i in range(len(header))}
         try:
-            frame = pl.read_csv(data, has_header=False, skip_lines=at + 1, separator=separator, schema=schema)
+            source = data if isinstance(data, bytes) else path.resolve()
+            frame = pl.read_csv(
+                source, has_header=False, skip_lines=at + 1, separator=separator, schema=schema, glob=False
+            )
         except pl.exceptions.PolarsError:
             continue
         quoted = data.find(b'"', offset) >= 0 and any(

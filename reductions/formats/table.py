@@ -14,6 +14,7 @@ from .cells import Cells
 
 TABLE_COLUMNS = ("state", "action", "next_state")
 REMARKS = ("note", "notes", "comment", "comments", "description", "remark", "remarks", "source")
+TALLIES = ("n", "num", "freq", "times", "cases", "occurrences", "percent", "percentage", "pct")
 REFUSED = {
     "idoutcome": "holds several models in one file; keep the rows of one, or average them",
     "weight": "is not used; name it probability or count, or give a reward another name",
@@ -43,6 +44,9 @@ def read_table(sheet: Sheet, normalize: bool = False) -> Tabular:
     logged = o.counted and "count" not in role
     if logged:
         _check_log(cells, o)
+        notes.append(
+            f"With no column probability or count, the table is read as a log of {len(cells):,} steps."
+        )
     start = _start(cells, o, ended | _flag(cells, o, "truncated"), notes)
     stopped = end_episodes(o, ended) if logged or {"terminated", "truncated"} & set(role) else None
     fields = pack(o, normalize, checked=True)
@@ -162,21 +166,23 @@ def _between(o: Outcomes, low: Floats, high: Floats) -> Floats:
 
 def _check_log(cells: Cells, o: Outcomes) -> None:
     """A table whose probability column has another name must not pass for a log."""
-    for name, values in o.rewards.items():
-        alike = get_close_matches(plain(name), ["probability", "frequency"], cutoff=0.75) or "prob" in plain(
-            name
-        )
-        if (
-            not alike
-            and plain(name) not in ("reward", "cost")
-            and values.min() >= 0
-            and 0 < values.max() <= 1
-        ):
-            alike = values.min() < 1 and bool(np.all(np.abs(_by_pair(o, values) - 1) < 0.02))
+    if {"episode", "step"} & set(cells.role):
+        return
+    others = {name: values for name, values in o.rewards.items() if plain(name) not in ("reward", "cost")}
+    tallied = False  # several rows for some pair, and no outcome twice: so no log looks
+    if others:
+        outcomes = np.unique(np.column_stack([o.state, o.action, o.successor]), axis=0)
+        tallied = len(outcomes) == len(cells) > len(np.unique(outcomes[:, :2], axis=0))
+    for name, values in others.items():
+        close = get_close_matches(plain(name), ["probability", "frequency"], cutoff=0.75)
+        alike = bool(close) or "prob" in plain(name) or plain(name) in TALLIES
+        if not alike and values.min() >= 0:
+            sums_to_one = values.min() < 1 and bool(np.all(np.abs(_by_pair(o, values) - 1) < 0.02))
+            alike = sums_to_one or (tallied and len(o.rewards) > 1)
         if alike:
             raise InputError(
                 f"{cells.source} has no column probability or count, but {name!r} looks like one; rename it "
-                "to that or, if this is a log and it is a reward, to reward"
+                "to that. If this is a log, add a column episode"
             )
 
 

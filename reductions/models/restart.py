@@ -38,6 +38,7 @@ def restarting(model: Tabular | Simulator) -> Tabular | Simulator:
         probability=model.probability[row] * share,
         rewards={name: r if len(r) == model.n_pairs else r[row] for name, r in model.rewards.items()},
         intervals=None if model.intervals is None else model.intervals[row] * share[:, None],
+        restarts=True,
         notes=tuple(note for note in model.notes if "terminal and pay nothing" not in note),
     )
 

@@ -104,14 +104,13 @@ def end_episodes(o: Outcomes, ended: Bools) -> Ints:
     """Send the outcomes that end an episode to a state with no rows. Returns the other such states."""
     going = np.bincount(o.state, minlength=len(o.states)) > 0
     passed = np.bincount(o.successor[~ended], minlength=len(o.states)) > 0
-    reached = np.bincount(o.successor[ended], minlength=len(o.states)) > 0
-    if (moved := ended & going[o.successor]).any():
+    if (moved := ended & (going | passed)[o.successor]).any():
         label = END
         while label in o.states:
             label = f"({label})"
         o.successor = np.where(moved, len(o.states), o.successor)
         o.states = [*o.states, label]
-    return np.flatnonzero(passed & ~going & ~reached)
+    return np.flatnonzero(passed & ~going)
 
 
 def compact(reward: Floats, first: Ints) -> Floats:

@@ -35,6 +35,7 @@ class Tabular:
     intervals: Floats | None = None  # (rows, 2): bounds on each probability
     given: Mapping[str, Any] = field(default_factory=dict)  # what learners may know, such as "features"
     unexplored: Ints | None = None  # states where a log stops: absorbing, at the worst reward and not at 0
+    restarts: bool = False  # if so, no row leads to an end, and nature cannot either
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

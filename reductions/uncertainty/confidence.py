@@ -4,8 +4,18 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, owners
+from ..arrays import Array, Floats, owners
 from ..models.tabular import Tabular
+
+
+def _most_distinct(model: Tabular, *columns: Array) -> tuple[int, int]:
+    """How many distinct values these columns take: in one pair at most, and summed over the pairs."""
+    pairs = np.unique(np.column_stack([owners(model.first_row), *columns]), axis=0)[:, 0]
+    return int(np.bincount(pairs.astype(int)).max()), len(pairs)
+
+
+def seen_outcomes(model: Tabular) -> int:
+    return _most_distinct(model, model.successor, *map(model.row_rewards, model.rewards))[0]
 
 
 def possible_outcomes(model: Tabular) -> int:
@@ -13,11 +23,10 @@ def possible_outcomes(model: Tabular) -> int:
 
     Counting only the outcomes seen, or only the successors, would not cover the truth.
     """
-    pair = owners(model.first_row)
-    if len(np.unique(pair.astype(np.int64) * model.n_states + model.successor)) == len(pair):
+    rewards = [model.row_rewards(name) for name in model.rewards]
+    if _most_distinct(model, model.successor, *rewards)[1] == _most_distinct(model, model.successor)[1]:
         return max(model.n_states, 2)
-    paid = np.unique(np.column_stack([pair, *map(model.row_rewards, model.rewards)]), axis=0)
-    return model.n_states * max(int(np.bincount(paid[:, 0].astype(int)).max()), 2)
+    return model.n_states * _most_distinct(model, *rewards)[0]
 
 
 def tv_radii(model: Tabular, confidence: float, outcomes: int) -> Floats:

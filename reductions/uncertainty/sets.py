@@ -10,10 +10,11 @@ from pydantic import Field, field_validator, model_validator
 from ..arrays import Floats, Ints, frozen
 from ..errors import SHOWN, InputError, refuse, unknown
 from ..jit import Compiled
+from ..models.rows import END
 from ..models.tabular import Tabular
 from ..spec import Component
 from . import worst
-from .confidence import possible_outcomes, tv_radii
+from .confidence import possible_outcomes, seen_outcomes, tv_radii
 
 
 class Uncertainty(Component):
@@ -196,10 +197,8 @@ class TV(Roaming):
             raise InputError(
                 "confidence needs to know how much was seen: give a count column or a log, or a radius"
             )
-        if self.outcomes is not None and self.outcomes < model.longest:
-            raise InputError(
-                f"outcomes is {self.outcomes}, but a pair shows {model.longest}; count all possible ones"
-            )
+        if self.outcomes is not None and self.outcomes < (seen := seen_outcomes(model)):
+            raise InputError(f"outcomes is {self.outcomes}, but a pair shows {seen}; count all possible ones")
         return tv_radii(model, self.confidence, self.outcomes or possible_outcomes(model))
 
     def floor_of(self, model: Tabular, weights: Mapping[str, float]) -> float | None:
@@ -307,6 +306,10 @@ def _position(label: str | int) -> float:
     except ValueError:
         pass
     raise InputError(
-        f"wasserstein needs distances, but state {label!r} is not a number; number the states, give the "
-        "model coordinates, or use tv"
+        f"wasserstein needs distances, but state {label!r} is not a number; "
+        + (
+            "the end of an episode has no position, so use tv"
+            if label == END
+            else "number the states, or use tv"
+        )
     )
