@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 import reductions as rd
+from reductions.reduce.sampling import resampled
 
 STATES, ACTIONS, SEEDS = 60, 4, range(10)
 
@@ -49,17 +50,7 @@ problem = rd.Problem(
 )
 best, errors, losses = rd.solve(problem, tol=1e-9).value, [], []
 for n in draws:
-    table = problem.model
-    rows = [
-        np.random.default_rng([seed, n]).multinomial(n, table.probability.reshape(-1, 10)) / n
-        for seed in range(40)
-    ]
-    seen = [
-        rd.Tabular(
-            **{key: getattr(table, key) for key in table.__dataclass_fields__} | {"probability": law.ravel()}
-        )
-        for law in rows
-    ]
+    seen = [resampled(problem.model, n, np.random.default_rng([seed, 1])) for seed in range(40)]
     errors.append(
         np.mean([abs(rd.solve(problem.model_copy(update={"model": each})).value - best) for each in seen])
     )

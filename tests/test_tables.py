@@ -249,3 +249,13 @@ def test_fuzzed_tables_raise_only_the_products_error(read):
         except rd.InputError:
             pass
     assert 40 < solved < 360
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_many_labels_keep_their_rows(read, shuffled):
+    rng, n = np.random.default_rng(0), 3000
+    rows = [(s, int(t)) for s in range(n) for t in rng.choice(n, 4, replace=False)]
+    rows = [rows[i] for i in rng.permutation(len(rows))] if shuffled else rows
+    model = read(HEADER + "".join(f"s{s},go,s{t},0.25,{s * n + t}\n" for s, t in rows))
+    numbers = np.array([int(label[1:]) for label in model.states])
+    assert np.array_equal(np.repeat(numbers, 4) * n + numbers[model.successor], model.rewards["cost"])

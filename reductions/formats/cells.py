@@ -42,6 +42,25 @@ def _decimal(mark: str, other: str) -> str:
     return rf"^[-+]?\d*[{mark}]\d+(?:[eE][-+]?\d+)?$|{_grouped(other)}+[{mark}]\d*$|{_grouped(other)}{{2,}}$"
 
 
+def _factorise(texts: Any, seed: int = 0) -> tuple[Any, Ints]:
+    """The distinct texts in order of appearance, and each one's index. Thrice as fast as a categorical."""
+    if len(texts) > 1000 and texts[:1000].rle().len() < 300:  # rows are mostly in order: code each run once
+        heads = texts.ne_missing(texts.shift())
+        distinct, code = _factorise(texts.filter(heads))
+        return distinct, np.repeat(code, np.diff(heads.arg_true().to_numpy(), append=len(texts)))
+    hashes = texts.hash(seed)
+    first = hashes.arg_unique()
+    every, known = hashes.to_numpy(), hashes.gather(first).to_numpy()
+    shift = np.uint64(61 - len(known).bit_length())
+    table = np.zeros(2 ** (64 - int(shift)), np.int32)
+    table[known >> shift] = np.arange(len(known))
+    code = table.take((every >> shift).view(np.int64))
+    missed, order = np.flatnonzero(known.take(code) != every), np.argsort(known)  # their slot was taken
+    code[missed] = order[np.searchsorted(known[order], every[missed])]
+    distinct = texts.gather(first)
+    return (distinct, code) if distinct.gather(code).equals(texts) else _factorise(texts, seed + 1)
+
+
 class Cells:
     """A sheet with its empty rows gone and its columns known by role."""
 
@@ -90,19 +109,6 @@ class Cells:
 
     def labels(self, *columns: int) -> tuple[list[str], list[Ints]]:
         """The labels in these columns, in order of first appearance, and each cell's index among them."""
-        import polars as pl
-
-        kind = pl.Categorical(pl.Categories.random())
-        texts = [self._label_text(self.sheet.frame[:, i]).fill_null("").rename("label") for i in columns]
-        # Equal neighbours are coded once. A table is usually in order of state and action.
-        heads = [text.ne_missing(text.shift()) if text[:1000].rle().len() < 300 else None for text in texts]
-        picked = [
-            text if head is None else text.filter(head) for text, head in zip(texts, heads, strict=True)
-        ]
-        coded = [
-            frame.to_series()
-            for frame in pl.collect_all([text.to_frame().lazy().cast(kind) for text in picked])
-        ]
         index: dict[str, int] = {}
         written: dict[str, str] = {}
 
@@ -112,19 +118,13 @@ class Cells:
             return composed
 
         codes: list[Ints] = []
-        table = np.full(max(int(column.to_physical().max() or 0) for column in coded) + 1, -1, np.int32)  # type: ignore[arg-type]
-        for column, head in zip(coded, heads, strict=True):
-            physical = column.to_physical().to_numpy()
-            unseen = np.flatnonzero(table.take(physical) < 0)
-            first = np.full(len(table), len(physical))
-            np.minimum.at(first, physical[unseen], unseen)
-            first = np.sort(first[first < len(physical)])
-            names = column.gather(first).cast(pl.String).str.strip_chars().to_list()
-            table[physical[first]] = [
+        for column in columns:
+            distinct, code = _factorise(self._label_text(self.sheet.frame[:, column]).fill_null(""))
+            names = distinct.str.strip_chars().to_list()
+            places = [
                 index.setdefault(n if n.isascii() and n[:1] != "'" else key(n), len(index)) for n in names
             ]
-            runs = 1 if head is None else np.diff(head.arg_true().to_numpy(), append=len(self))
-            codes.append(table.take(physical) if head is None else np.repeat(table.take(physical), runs))
+            codes.append(np.array(places, np.int32).take(code))
         return [written.get(name, name) for name in index], codes
 
     @staticmethod

@@ -49,7 +49,7 @@ class Sampling(Reduction):
         random = np.random.default_rng([run.seed, 1])
         model = task.model
         table = (
-            _resampled(model, self.draws, random)
+            resampled(model, self.draws, random)
             if isinstance(model, Tabular)
             else _simulated(model, self.draws, run)
         )
@@ -62,7 +62,7 @@ class Sampling(Reduction):
         )
 
 
-def _resampled(model: Tabular, draws: int, random: np.random.Generator) -> Tabular:
+def resampled(model: Tabular, draws: int, random: np.random.Generator) -> Tabular:
     counts, lengths = np.zeros(len(model.successor)), np.diff(model.first_row)
     for length in np.unique(lengths):
         rows = model.first_row[:-1][lengths == length, None] + np.arange(length)
