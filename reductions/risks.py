@@ -177,8 +177,7 @@ def check_utility(risk: UtilityRisk, reach: float) -> None:
     """Refuse a utility that visibly breaks what the bounds rest on. A grid cannot prove that it holds."""
     if isinstance(risk, Entropic):  # its exponent is capped, far beyond where it is used
         return
-    t = np.linspace(-1.02, 1.02, 2041) * (reach or 1.0)
-    t[1020] = 0.0
+    t = np.arange(-1020, 1021) * ((reach or 1.0) / 1000)
     try:
         with np.errstate(all="ignore"):
             u = risk.utility(t)
@@ -189,12 +188,13 @@ def check_utility(risk: UtilityRisk, reach: float) -> None:
     if u.shape != t.shape or not np.isfinite(u).all():
         raise InputError(f"{risk.name}: u must give a finite number for each t in [{t[0]:g}, {t[-1]:g}]")
     noise = 1e-12 * (np.abs(u) + np.abs(t)) + 4 * EPS
+    near = 4 * (noise[:-2] + noise[1:-1] + noise[2:])  # of a second difference
     bends, step = -np.diff(u, 2), t[1] - t[0]
     demands = {
         "have u(0) = 0": (t == 0) & (np.abs(u) > noise),
         "have slope 1 at 0, so that u(t) <= t": u > t + noise,
-        "be concave": np.pad(bends < -4 * noise[1:-1], 1),
-        "bend no more than it declares": np.pad(bends > risk.curvature(t[-1]) * step**2 + 4 * noise[1:-1], 1),
+        "be concave": np.pad(bends < -near, 1),
+        "bend no more than it declares": np.pad(bends > risk.curvature(t[-1]) * step**2 + near, 1),
     }
     for demand, broken in demands.items():
         if broken.any():

@@ -247,3 +247,8 @@ def test_from_arrays_names_each_fault():
         assert fault in str(error.value)
     with pytest.raises(rd.InputError, match="R has shape"):
         rd.Tabular.from_arrays(P, R.T)
+
+
+def test_a_tolerance_below_round_off_is_blamed_on_round_off(pump):
+    solution = rd.solve(rd.Problem(model=rd.load(pump), criterion=rd.Average()), tol=1e-300)
+    assert solution.status == "bounded" and len(solution.notes) == 1 and "Round-off" in solution.notes[0]

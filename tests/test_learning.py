@@ -19,7 +19,7 @@ def recorded(problem, episodes, draws=1, seed=0, **more):
 
     class Fixed(Agent):
         def __init__(self, context):
-            self.first = context.offered.argmax(axis=1)
+            self.first = context.offered.argmax(axis=1).astype(np.int8)
             seen.append(context)
 
         def explore(self, start):

@@ -236,3 +236,10 @@ def test_a_budget_policy_must_be_told_its_rewards():
     policy.act(0)
     with pytest.raises(rd.InputError, match="observe"):
         policy.act(0)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 4500, 1e7])
+def test_a_true_utility_is_never_refused(unit):
+    rows = [(0, 0, 0, 0.5, 0.0), (0, 0, 0, 0.5, unit)]
+    solution = rd.solve(posed(rows, rd.MeanVariance(weight=0.05), 10))
+    assert solution.value == pytest.approx(5 * unit - 0.05 * 2.5 * unit**2, rel=1e-5)

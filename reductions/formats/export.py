@@ -1,5 +1,6 @@
 """Writes a model as a table that `load` reads."""
 
+import logging
 import os
 
 import numpy as np
@@ -12,6 +13,10 @@ from .files import write_csv
 
 def write_model(model: Tabular, path: str | os.PathLike[str]) -> None:
     """The start's rows come first, where a reader looks for the start."""
+    if np.count_nonzero(model.start) > 1:
+        logging.getLogger("reductions").warning(
+            "%s cannot hold the model's random start; read back, it starts in the likeliest state.", path
+        )
     pair = owners(model.first_row)
     rows = np.flatnonzero(~model.ends[model.state[pair]])
     rows = rows[np.argsort(model.start[model.state[pair[rows]]] < model.start.max(), kind="stable")]

@@ -37,8 +37,10 @@ def performed(space: Any, action: Any) -> Any:
 def drawn(space: Any, decided: Array, random: np.random.Generator) -> Array:
     """Actions from what a behaviour returned, which may be probabilities."""
     decided = np.asarray(decided)
-    if not hasattr(space, "n") or decided.ndim == 1:
+    if not hasattr(space, "n"):
         return decided
+    if decided.ndim == 1:
+        return decided.astype(np.int64)  # a learner's table may be of bytes, in which its indices would wrap
     totals = np.cumsum(decided, axis=1)
     return np.asarray((totals > random.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1))
 

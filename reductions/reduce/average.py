@@ -106,4 +106,9 @@ class AverageToDiscounted(Reduction):
             )
         assert best.values is not None
         # A span of order 1 / (1 - gamma) is the mark of gains that differ between states.
-        return best.noting(VARIES) if span(best.values) * proof.SAFE_LEAK > found.gap / 1e3 else best
+        varies = (
+            span(best.values) * proof.SAFE_LEAK
+            > found.gap / 1e3
+            > 1e-10 * max(map(abs, mdp.task.reward_range))
+        )
+        return best.noting(VARIES) if varies else best
