@@ -73,8 +73,10 @@ class ChainSolver:
     def _shortcut(self, chain: Chain, sweeps: float, count: int) -> Any:
         if self._factor_cost is None:
             self._factor_cost = self._estimate(chain)
-        if self._factor_cost < min(sweeps, 20_000):
-            return self._factor
+        if (
+            self._factor_cost < 20_000
+        ):  # an exact answer also saves rounds, so it is worth a few times its cost
+            return self._factor if self._factor_cost < 4 * max(sweeps, count) else None
         return self._krylov if count >= 64 and sweeps > 600 else None
 
     def _matrix(self, chain: Chain) -> Any:
