@@ -31,22 +31,21 @@ def solve(model, oracle, seed):
     return solution.value, time.process_time() - began
 
 
-def is_optimal(agent, budgets, env):
-    """Whether what the agent recommends now takes the safe prize in each of 50 fresh episodes."""
+def prizes(agent, budgets, env):
+    """What the agent's present recommendation is paid at the last step, in 50 fresh episodes."""
     start = best_budget(agent.estimate, env.reset(seed=1)[0][None], np.ones(1), budgets)
-    policy = agent.policy(None)
+    policy, paid = agent.policy(None), []
     for _ in range(50):
         seen = env.reset()[0]
-        for step in range(10):  # nothing is paid on the way to the prize, so the budget stays
+        for step in range(10):  # nothing is paid on the way to a prize, so the budget stays
             seen, reward, *_ = env.step(policy(step, seen[None], np.array([start]))[0])
-        if reward != 1:
-            return False
-    return True
+        paid.append(reward)
+    return np.array(paid)
 
 
 def needed(name, source, seed):
-    """The episodes from which on the recommendation is optimal, looking at each 20% more; then as `solve`."""
-    model, looks = rd.load(f"{source},seed={seed}"), [(100, False)]
+    """Episodes until the recommendation first opens the lock, and until it stays optimal; then as `solve`."""
+    model, looks = rd.load(f"{source},seed={seed}"), {100: np.zeros(1)}
 
     class Watched(type(rd.oracle(name))):
         def agent(self, context):
@@ -56,47 +55,46 @@ def needed(name, source, seed):
             def look(batch):
                 update(batch)
                 sizes.append(int(batch.episode[-1]) + 1)
-                if sum(sizes) >= min(1.2 * looks[-1][0], context.episodes):
-                    looks.append((sum(sizes), is_optimal(agent, context.budgets, model.make())))
+                if sum(sizes) >= min(1.2 * max(looks), context.episodes):
+                    looks[sum(sizes)] = prizes(agent, context.budgets, model.make())
 
             agent.update = look
             return agent
 
     value, seconds = solve(model, Watched(), seed)
-    wrong = max(done for done, optimal in looks if not optimal)
-    return min((done for done, _ in looks if done > wrong), default=float("nan")), value, seconds
+    opens = min((done for done, paid in looks.items() if paid.mean() > 0.8), default=np.nan)
+    wrong = max(done for done, paid in looks.items() if (paid != 1).any())
+    return opens, min((done for done in looks if done > wrong), default=np.nan), value, seconds
 
 
 def golf():
     header(
-        "seed",
-        "episodes needed, 5 bits",
-        "50 bits",
-        "ratio",
-        "CVaR, 5 bits",
-        "50 bits",
-        "CPU s, 5 bits",
-        "50 bits",
+        "seed", "opens, 5 bits", "50 bits", "ratio", "optimal, 5 bits", "50 bits", "ratio", "CVaR", "CPU s"
     )
     for seed in SEEDS:
-        few, many = (needed("golf", f"builtin:exogenous-lock,distractors={bits}", seed) for bits in (5, 50))
-        row(seed, few[0], many[0], many[0] / few[0], few[1], many[1], few[2], many[2])
+        runs = (needed("golf", f"builtin:exogenous-lock,distractors={bits}", seed) for bits in (5, 50))
+        opens, optimal, *rest = zip(*runs, strict=True)
+        both = (f"{few:.3g}, {many:.3g}" for few, many in rest)
+        row(seed, *opens, opens[1] / opens[0], *optimal, optimal[1] / optimal[0], *both)
 
 
 class Numbered(gymnasium.ObservationWrapper):
-    """Numbers the raw observations as they first appear. Past `NUMBERS`, the numbers are used again."""
+    """Numbers the raw observations as they first appear. Past `size`, the numbers are used again."""
 
-    def __init__(self, env, numbers):
+    def __init__(self, env, numbers, size):
         super().__init__(env)
-        self.observation_space, self.numbers = gymnasium.spaces.Discrete(NUMBERS), numbers
+        self.observation_space, self.numbers = gymnasium.spaces.Discrete(size), numbers
 
     def observation(self, observation):
-        return self.numbers.setdefault(observation.tobytes(), len(self.numbers)) % NUMBERS
+        return self.numbers.setdefault(observation.tobytes(), len(self.numbers)) % int(
+            self.observation_space.n
+        )
 
 
 def raw(bits, seed):
     lock, numbers = rd.load(f"builtin:exogenous-lock,distractors={bits},seed={seed}"), {}
-    model = replace(lock, make=lambda: Numbered(lock.make(), numbers), given={})
+    size = NUMBERS if bits else 33  # ucbvi replans less often on a larger table
+    model = replace(lock, make=lambda: Numbered(lock.make(), numbers, size), given={})
     return solve(model, rd.oracle("ucbvi"), seed)[0], len(numbers)
 
 
@@ -107,7 +105,7 @@ def ucbvi():
 
 
 def repucb():
-    header("seed", "episodes needed", "CVaR", "CPU s")
+    header("seed", "opens", "optimal", "CVaR", "CPU s")
     for seed in SEEDS:
         row(seed, *needed("repucb", "builtin:combination-lock", seed))
 
