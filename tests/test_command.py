@@ -379,3 +379,14 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, pump, monkeypatch):
     with pytest.raises(rd.InputError, match="No space"):
         rd.save_solution(rd.solve(rd.Problem(model=rd.load(pump), criterion=rd.Average())), path)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_compare_leaves_out_radii_at_which_a_total_is_unbounded(command, write):
+    write(HEADER + "ill,treat,ill,0.5,1\nill,treat,well,0.5,1\n")
+    variation = command("compare", "model.csv", "--total", "--uncertainty", "tv=0.3", "--json").json[
+        "variation"
+    ]
+    assert max(variation["points"]) == 0.45
+    assert [best["value"] for best in variation["results"]] == pytest.approx(
+        [1 / (0.5 - r) for r in variation["points"]], rel=1e-5
+    )

@@ -23,8 +23,9 @@ def test_where_a_log_merely_stops_is_no_free_exit(write):
     assert rd.solve(rd.Problem(model=ended, criterion=rd.Total())).value == pytest.approx(1)
 
 
-def test_terminated_ends_an_episode_in_a_state_that_has_rows(write):
-    model = rd.load(write("state,action,next_state,reward,terminated\na,go,a,1,0\na,go,a,1,1\n"))
+@pytest.mark.parametrize("name", ["terminated", "done"])
+def test_terminated_ends_an_episode_in_a_state_that_has_rows(write, name):
+    model = rd.load(write(f"state,action,next_state,reward,{name}\na,go,a,1,0\na,go,a,1,1\n"))
     assert rd.solve(rd.Problem(model=model, criterion=rd.Total())).value == pytest.approx(2)
 
 

@@ -243,3 +243,10 @@ def test_a_true_utility_is_never_refused(unit):
     rows = [(0, 0, 0, 0.5, 0.0), (0, 0, 0, 0.5, unit)]
     solution = rd.solve(posed(rows, rd.MeanVariance(weight=0.05), 10))
     assert solution.value == pytest.approx(5 * unit - 0.05 * 2.5 * unit**2, rel=1e-5)
+
+
+@pytest.mark.parametrize("offset", [30.0, -1000.37])
+def test_a_finer_grid_keeps_the_best_budget_when_rewards_share_an_offset(offset):
+    """A coarse grid cuts the horizon sooner, so its budgets lack a far larger tail than a fine one's."""
+    solution = rd.solve(posed([(0, 0, 0, 0.5, offset), (0, 0, 0, 0.5, offset + 1)], RISKS[0], None, 0.5))
+    assert solution.status == "optimal" and ref.holds(solution.objectives[0], 2 * offset + 0.3)

@@ -131,6 +131,7 @@ FAULTS = {
     "percentages": CLEAN.replace("0.75", "75").replace("0.25", "25"),
     "line 3 has 6 cells": CLEAN.replace("1500.5", "1500,5"),
     "line 2 .*'1.500' could be a fraction or thousands": HEADER.replace(",", ";") + "a;go;a;1;1.500\n",
+    "'1.500' could be": HEADER.replace(",", "\t") + "a\tgo\ta\t1\t1.500\n",
     "line 2 .*'1,500' could be": HEADER + 'a,go,a,1,"1,500"\n',
     "line 4 .*state is missing": CLEAN.replace("müde,ölen", ",ölen"),
     "quote": CLEAN.replace("gut,läuft,gut", 'gut,"läuft,gut'),

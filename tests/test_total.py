@@ -106,3 +106,8 @@ def test_elimination_must_not_leave_only_idling():
     rows = [("S", "idle", "S", 1, 0, 0), ("S", "dear", "G", 1, 1, -5), ("S", "cheap", "G", 1, 1, -2)]
     solution = total(rows, names=("x", "y"))[1]
     assert solution.policy.act("S") == "cheap" and solution.status == "optimal"
+
+
+def test_a_first_objective_that_is_always_zero():
+    solution = total([("A", "wait", "A", 1, 0, -1), ("A", "go", "end", 1, 0, -5)], names=("x", "y"))[1]
+    assert [result.value for result in solution.objectives] == pytest.approx([0, -5], abs=1e-6)

@@ -55,9 +55,11 @@ def cut(task: Task, error: float) -> tuple[Task, list[tuple[float, float]]]:
             f"at this discount {horizon:,} steps matter, past the limit of {limits.HORIZON:,}; lower the "
             "discount, or give a horizon"
         )
-    rest = task.discount**horizon * task.duration
-    ranges = [task.only(goal).reward_range for goal in task.goals]
     finite = replace(task, criterion=Finite(horizon=horizon, discount=task.discount))
-    return finite, [
-        (rest * low - 1e-12 * abs(rest * low), rest * high + 1e-12 * abs(rest * high)) for low, high in ranges
-    ]
+    return finite, [tail(task.only(goal), horizon) for goal in task.goals]
+
+
+def tail(task: Task, horizon: int) -> tuple[float, float]:
+    """The range of a discounted task's return from this step on."""
+    low, high = (task.discount**horizon * task.duration * end for end in task.reward_range)
+    return low - 1e-12 * abs(low), high + 1e-12 * abs(high)

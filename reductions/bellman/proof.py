@@ -92,7 +92,7 @@ def near_best(mdp: MDP, values: Floats, margin: float) -> Bools:
     if mdp.discount < 1:  # V* - v has a span of at most span(Tv - v) / (1 - gamma)
         error = mdp.discount / (1 - mdp.discount) * float(mdp.greedy(high)[0].max() - best.min())
     else:  # no such bound is known; what a wrong guess costs shows in the evaluation that follows
-        error = 1e-8 * max(map(abs, mdp.task.reward_range)) + 16 * EPS * span(values)
+        error = 1e-8 * (max(map(abs, mdp.task.reward_range)) or 1.0) + 16 * EPS * span(values)
     return np.asarray(high >= best[mdp.state] - margin - error)
 
 

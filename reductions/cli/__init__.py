@@ -1,5 +1,6 @@
 """The `reductions` command: parse, call the API, render."""
 
+import gc
 import os
 import sys
 import threading
@@ -20,6 +21,7 @@ def main() -> None:
         finally:
             finished.set()
 
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
     threading.stack_size(64 << 20)  # LLVM recurses deeply
     try:
         threading.Thread(target=work, daemon=True).start()
@@ -28,5 +30,6 @@ def main() -> None:
     except KeyboardInterrupt:
         os.write(2, b"\nInterrupted. With --time-limit SECONDS you get the best policy so far.\n")
         os._exit(130)  # files are written atomically, so nothing is left half done
+    gc.freeze()  # nor need they be searched at exit
     if outcome:
         raise outcome[0]

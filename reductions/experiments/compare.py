@@ -1,6 +1,7 @@
 """Policies side by side, and how the decision moves with the radius or the risk level."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..api import solve_with
 from ..arrays import Floats
 from ..bellman.evaluation import cut
 from ..bellman.returns import distribution
+from ..bellman.total import Unbounded
 from ..errors import InputError, listed, unknown
 from ..evaluation import evaluate_goals
 from ..models.tabular import Tabular
@@ -220,22 +222,26 @@ class _Knob:
             }
             return [Change(low, high, texts)]
 
-        found, changes = [solved(point) for point in self.points], []
+        found, changes, points = [], [], []
+        for point in self.points:
+            with suppress(Unbounded):  # at a wide radius, nature may be able to put off the end for ever
+                found.append(solved(point))
+                points.append(point)
         for i in range(len(found) - 1):
             changes += between(
-                self.points[i],
+                points[i],
                 found[i][1],
-                self.points[i + 1],
+                points[i + 1],
                 found[i + 1][1],
                 CLOSER * (not task.goal.risk),
             )
         others = {}
         for name, policy in policies.items():
             try:
-                others[name] = [_score(self.at(point), run, policy).value for point in self.points]
+                others[name] = [_score(self.at(point), run, policy).value for point in points]
             except InputError:  # the table of scores has said why
                 continue
-        return Variation(self.name, self.points, [each.objectives[0] for each, _ in found], others, changes)
+        return Variation(self.name, points, [each.objectives[0] for each, _ in found], others, changes)
 
 
 def _around(name: str, now: float, part: Any) -> list[float]:

@@ -71,8 +71,7 @@ def write_out(
         stale.remove("worst-case.csv")
     variation = comparison.variation if comparison else None
     if not comparison and isinstance(task.model, Tabular) and not run.expired:
-        with suppress(InputError):  # at another radius a total may be unbounded
-            variation = variation_of(problem, run, solution.policy) if task.uncertainty else None
+        variation = variation_of(problem, run, solution.policy) if task.uncertainty else None
     with atomic(folder / "report.html") as file:
         file.write(report(job, problem, solution, variation, comparison).encode(errors="replace"))
     for name in stale:  # of an earlier run, and no longer true

@@ -22,7 +22,8 @@ NAMES = {
     "probability_min": ("probabilitymin probmin minprobability", "pmin"),
     "probability_max": ("probabilitymax probmax maxprobability", "pmax"),
     "count": ("count counts", ""),
-    **{name: (name, "") for name in ("weight", "episode", "step", "terminated", "truncated", "idoutcome")},
+    "terminated": ("terminated", "done terminal"),
+    **{name: (name, "") for name in ("weight", "episode", "step", "truncated", "idoutcome")},
 }
 _CLAIMS = {
     name: (tier, role) for role, tiers in NAMES.items() for tier in (0, 1) for name in tiers[tier].split()

@@ -63,7 +63,7 @@ class Delimited(Format):
         if len(data) > FAST and separator != " ":
             body = _fast(data, offset, at, header, separator, path)
         frame, numbers = body or _careful(data[offset:].decode(), at, len(header), separator, path)
-        pointed = separator != ";"
+        pointed = separator == ","
         return Sheet(str(path), header, frame, lambda i: f"line {numbers[i]}", self.decimal, pointed, notes)
 
     def _utf8(self, data: bytes, path: Path) -> tuple[bytes, tuple[str, ...]]:

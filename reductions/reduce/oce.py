@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..bellman import rounding, staged
-from ..bellman.evaluation import cut
+from ..bellman.evaluation import cut, tail
 from ..bellman.windows import windows
 from ..errors import InputError
 from ..learning.setting import episodes_of
@@ -26,8 +26,7 @@ from .bins import with_budget
 from .budgets import Found, Shape, search
 from .lifting import augmented, lifted, rounding_effect
 
-PATIENT = 1e11  # outcomes times budgets up to which an exact lattice is preferred to rounding
-MEMORY_NOTE = "A finer grid of budgets would pass the memory limit of {:g} GB; --memory raises it."
+PATIENT = 1e11  # outcomes times budgets that one pass may take, unless a time limit says otherwise
 
 
 class OCE(Reduction):
@@ -111,37 +110,42 @@ class _Utility:
         return self._refine()
 
     def _refine(self, once: bool = False) -> Answer:
-        task, run, best, window = self.task, self.run, None, None
+        task, run, window = self.task, self.run, None
         tol, error = run.tol or ROUNDED, (self.spread or task.unit) / 8
-        effect = rounding_effect(self.risk, self.spread, -0.5, 0.5)
+        down, up = rounding_effect(self.risk, self.spread, -0.5, 0.5)
+        best: tuple[Task, Found, list[tuple[float, float]], Answer] | None = None
         while True:
             finite, tails = cut(task, error / 8)
             width = rounding.width_for(finite, 0.75 * error) if self.spread else error / 1e3 / task.duration
-            grid, limited = self._affordable(finite, max(width, self.lattice or 0.0), window)
-            if best and limited and grid.width > 0.7 * best[1].width:
-                return self._finish(*best[2]).noting(MEMORY_NOTE.format(run.memory / 1e9))
+            grid, limit = self._affordable(finite, max(width, self.lattice or 0.0), window)
+            if best and limit and grid.width > 0.7 * best[1].budget.grid.width:
+                return self._finish(*best).noting(limit)
             try:
                 answer, found = self._on_grid(
                     finite, grid, window, tails, abandon=best is not None, alone=True
                 )
             except OutOfTime:
                 assert best
-                return self._finish(*best[2])
-            best, bounds = (answer, grid, (finite, found, tails, answer)), answer.bounds[0]
+                return self._finish(*best)
+            best, bounds = (finite, found, tails, answer), answer.bounds[0]
             target = task.target(max(bounds.lower, -bounds.upper, 0.0), tol)
-            if once or bounds.gap <= target or run.expired or limited or grid.width == self.lattice:
-                answer = self._finish(*best[2])
-                return (
-                    answer.noting(MEMORY_NOTE.format(run.memory / 1e9))
-                    if limited and bounds.gap > target
-                    else answer
-                )
-            # The true best budget is among those that this grid cannot rule out.
-            margin = 2 * bounds.gap + task.goal.slack
-            low, high = found.promising(margin)
-            window = (low - bounds.gap, high + bounds.gap)
-            needed = 0.95 * target / (effect[1] - effect[0])
+            if once or bounds.gap <= target or run.expired or grid.width == self.lattice:
+                return self._finish(*best)
+            if limit:
+                return self._finish(*best).noting(limit)
+            said = f"gap {bounds.gap / target:.3g} times the tolerance; on a finer grid, "
+            self.run = replace(run, progress=lambda text, said=said: run.progress(said + text))  # type: ignore[misc]
+            # The true best budget is among those that this grid cannot rule out, moved by what it leaves out.
+            low, high = found.promising(2 * bounds.gap + task.goal.slack)
+            least, greatest = self._left_out(finite, grid)
+            window, needed = (low + least, high + greatest), 0.95 * target / (up - down)
             error = min(error / 1.3, max(needed, error / 12 if error > 30 * needed else 0))
+
+    def _left_out(self, finite: Task, grid: Grid) -> tuple[float, float]:
+        """The range of (true return - the return that the budget sees): rounding, and the tail beyond a cut."""
+        least, greatest = rounding.rounding_error(finite, grid)
+        low, high = tail(self.task, finite.horizon or 0) if self.task.horizon is None else (0.0, 0.0)
+        return least + low, greatest + high
 
     def _finish(self, finite: Task, found: Found, tails: list[tuple[float, float]], answer: Answer) -> Answer:
         """Bring in the later objectives, on the grid that served the first."""
@@ -173,7 +177,7 @@ class _Utility:
         )
 
         def target(value: float) -> float:
-            least = 0.0 if grid.width == self.lattice else grid.width
+            least = 0.0 if grid.width == self.lattice else grid.width * max(1, 1 - shape.slopes[0])
             return max(share * self.task.target(value, run.tol or tol), least)
 
         def solve(budget: Budget) -> Answer:
@@ -191,9 +195,7 @@ class _Utility:
     def _lift(
         self, finite: Task, found: Found, answer: Answer, tails: list[tuple[float, float]], exact: bool
     ) -> Answer:
-        grid = found.budget.grid
-        least, greatest = rounding.rounding_error(finite, grid)
-        least, greatest = (least + tails[0][0], greatest + tails[0][1]) if tails else (least, greatest)
+        least, greatest = self._left_out(finite, found.budget.grid)
         effect = rounding_effect(self.risk, self.spread + greatest - least, least, greatest)
         bounds = replace(answer.bounds[0], upper=found.answer.bounds[0].upper).widened(*effect)
         return lifted(
@@ -214,7 +216,11 @@ class _Utility:
         first, last = rounding.return_range(finite, grid)
         if window is None:
             return first, last
-        low, high = math.floor(window[0] / grid.width), math.ceil(window[1] / grid.width)
+        least, greatest = self._left_out(finite, grid)
+        low, high = (
+            math.floor((window[0] - greatest) / grid.width),
+            math.ceil((window[1] - least) / grid.width),
+        )
         return min(max(low, first), last), max(min(high, last), first)
 
     def _fits(
@@ -228,18 +234,24 @@ class _Utility:
         if not self.inner.oracle.augments:
             needed += explicit.memory(finite, spans)
         effort = (
-            spans.widths.sum(dtype=float) * len(finite.table.successor) * (30 if finite.uncertainty else 1)
+            spans.widths.sum(dtype=float) * len(finite.table.successor) * (50 if finite.uncertainty else 1)
         )
         return bool(needed <= self.run.memory and effort <= work)
 
-    def _affordable(
-        self, finite: Task, width: float, window: tuple[float, float] | None
-    ) -> tuple[Grid, bool]:
-        """This grid or, if it would pass the memory limit, the finest that does not."""
-        for attempt in range(400):
-            if self._fits(finite, grid := rounding.grid_of(finite, width), window):
-                return grid, attempt > 0
-            if width > 4 * max(map(abs, finite.reward_range)):
+    def _affordable(self, finite: Task, width: float, window: tuple[float, float] | None) -> tuple[Grid, str]:
+        """This grid or, with the reason, the finest that keeps within the limits."""
+        limit, work = "", PATIENT if self.run.deadline == math.inf else math.inf
+        for _ in range(400):
+            grid, coarsest = rounding.grid_of(finite, width), width > 4 * max(map(abs, finite.reward_range))
+            if not self._fits(finite, grid, window):
+                limit = (
+                    f"A finer grid would pass the memory limit of {self.run.memory / 1e9:g} GB (--memory)."
+                )
+            elif coarsest or self._fits(finite, grid, window, work):
+                return grid, limit
+            else:
+                limit = "A finer grid would take minutes; give a --time-limit to let it try."
+            if coarsest:
                 break
             width *= 1.3
         raise InputError(
