@@ -21,7 +21,7 @@ from .simulators import observed, performed
 from .trainer import Encoding, menu_of
 
 
-class TableEnvironment(gymnasium.Env):  # type: ignore[type-arg]
+class TableEnvironment(gymnasium.Env):
     """A table, one step at a time. It pays the vector of the model's rewards."""
 
     def __init__(self, model: Tabular) -> None:
@@ -47,7 +47,7 @@ class TableEnvironment(gymnasium.Env):  # type: ignore[type-arg]
         return self.s, self.paid[row], bool(self.model.ends[self.s]), False, info
 
 
-class Augmented(gymnasium.Wrapper):  # type: ignore[type-arg]
+class Augmented(gymnasium.Wrapper):
     """The step and the budget in a flat observation, with one scaled reward to maximise.
 
     With a budget, each episode draws its start budget uniformly, unless `options={"budget": k}` gives it, and

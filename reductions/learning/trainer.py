@@ -1,7 +1,7 @@
 """Oracles with a training loop of their own: a Gymnasium environment in, a policy out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -122,14 +122,13 @@ def menu_of(context: Context) -> Ints | None:
     return np.take_along_axis(offered_first, np.arange(counts.max()) % counts, axis=1)
 
 
-@dataclass
 class _Allowance:
     """Training ends at the first limit that it reaches."""
 
-    run: Run
-    limits: dict[str, int | None]
-    envs: list[Any] = field(default_factory=list)
-    notes: tuple[str, ...] = ()
+    def __init__(self, run: Run, limits: dict[str, int | None]) -> None:
+        self.run, self.limits = run, limits
+        self.envs: list[Any] = []
+        self.notes: tuple[str, ...] = ()
 
     def __call__(self) -> float:
         taken = {
@@ -138,7 +137,7 @@ class _Allowance:
         }
         share, unit = max((taken[unit] / most, unit) for unit, most in self.limits.items() if most)
         self.run.progress(f"{unit} {taken[unit]:,} of {self.limits[unit]:,}")
-        if 0 < share < 1 and self.run.expired:
+        if taken["step"] and share < 1 and self.run.expired:
             self.notes = (f"The time limit ended the training after {taken['step']:,} steps.",)
             return 0.0
         return float(max(1 - share, 0))

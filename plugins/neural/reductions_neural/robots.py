@@ -30,7 +30,7 @@ class Robot(Domain):
 
         fall, noise = self.fall, self.noise
 
-        class Falling(gymnasium.Wrapper):  # type: ignore[type-arg]
+        class Falling(gymnasium.Wrapper):
             def step(self, action: Any) -> Any:
                 # Without noise the motion is deterministic, and two draws of a step would be the same.
                 action = action + spread * core.np_random.standard_normal(spread.shape)

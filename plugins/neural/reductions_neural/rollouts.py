@@ -82,7 +82,7 @@ class Rollouts:
         if self.radius is not None:
             shown = network.attacked(shown, self.radius, self.random)
         action = network.sample(shown, self.random)
-        draws = [
+        draws: list[Any] = [
             _twice(self.envs[slot], act) if uncertainty else [(*self.envs[slot].step(act)[:4], None)]
             for slot, act in zip(live, network.in_units(action), strict=True)
         ]
