@@ -13,7 +13,7 @@ import reductions as rd
 
 HERE = Path(__file__).resolve().parent
 SOUND = {"InvertedPendulum-v5": 50_000, "Hopper-v5": 300_000}
-STEPS = {"hopper": 300_000, "walker": 200_000, "humanoid": 100_000}
+STEPS = {"hopper": 300_000, "walker": 100_000, "humanoid": 100_000}
 LEVELS = {"hopper": (0, 10, 25, 40, 55), "walker": (0, 10, 20, 30, 45), "humanoid": (0, 0.1, 0.2, 0.4, 0.8)}
 METHODS = {  # the uncertainty set, and the oracle's options
     "plain": (None, {}),
