@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,16 @@ def test_links_lead_somewhere(page):
 def test_examples(name, says, capsys):
     runpy.run_path(str(ROOT / f"examples/{name}.py"))
     assert says in capsys.readouterr().out
+
+
+@pytest.mark.skipif(not find_spec("icu_sepsis"), reason="needs icu-sepsis")
+def test_sepsis(capsys):
+    runpy.run_path(str(ROOT / "examples/sepsis.py"))
+    rows = {line[:16].strip(): line[16:].split() for line in capsys.readouterr().out.splitlines()}
+    assert rows["optimal"][::3][:2] == ["0.8751417", "optimal:"] and rows["clinicians"][0].startswith(
+        "0.7818"
+    )
+    assert float(rows["least treatment"][0]) >= 0.8701417 and float(rows["least treatment"][1]) < float(
+        rows["optimal"][1]
+    )
+    assert float(rows["robust"][2]) > float(rows["optimal"][2])

@@ -201,18 +201,17 @@ def _start(cells: Cells, o: Outcomes, last: Bools, notes: list[str]) -> Ints:
 
 def _ends(model: Tabular, o: Outcomes) -> list[str]:
     stopped = [] if model.unexplored is None else model.unexplored.tolist()
-    ends = [
-        s for s in np.setdiff1d(np.flatnonzero(model.terminal), stopped) if model.states[s] not in (END, "")
-    ]
-    if ends and {
-        str(model.states[s]).removesuffix(".0") for s in ends if str(model.states[s]).endswith(".0")
-    } & set(model.states):
-        slip = next(model.states[s] for s in ends if str(model.states[s]).endswith(".0"))
-        raise InputError(f"{o.source}: next_state {slip!r} has a .0 that its state lacks; write labels alike")
+    ends = [str(model.states[s]) for s in np.flatnonzero(model.ends) if model.states[s] not in (END, "")]
+    floats = [label for label in ends if label.endswith(".0")]
+    if slips := floats and {label[:-2] for label in floats} & set(model.states):
+        raise InputError(
+            f"{o.source}: next_state '{min(map(str, slips))}.0' has a .0 that its state lacks; write labels alike"
+        )
     notes = []
     if ends:
-        names = listed(repr(model.states[s]) for s in ends)
-        notes.append(f"These states have no rows, so they are terminal and pay nothing: {names}.")
+        notes.append(
+            f"These states have no rows, so they are terminal and pay nothing: {listed(map(repr, ends))}."
+        )
     if stopped:
         notes.append(
             f"The log stops at {listed(repr(model.states[s]) for s in stopped)} without saying that it ended. "
