@@ -82,8 +82,7 @@ def recorded(folder, measure, **run):
 
 def spread(values):
     """The mean over seeds, then the least and the greatest."""
-    digits = 0 if max(values) > 100 else 2
-    return f"{np.mean(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+    return f"{np.mean(values):.2f}" + f" ({min(values):.2f} to {max(values):.2f})" * (len(values) > 1)
 
 
 def table(head, rows):

@@ -17,7 +17,7 @@ both = pytest.mark.parametrize("kind", [Reinforce, PPO])
 
 
 @pytest.mark.parametrize(
-    "check", checks(Reinforce(steps=50_000), episodes=4000) + checks(PPO(steps=8000)), ids=str
+    "check", checks(Reinforce(steps=50_000), episodes=10_000) + checks(PPO(steps=8000)), ids=str
 )
 def test_conforms(check):
     check()
