@@ -17,7 +17,7 @@ from ..learning.setting import episodes_of
 from ..planner import explicit
 from ..policy import Grid
 from ..problem import Finite
-from ..risks import Entropic, EVaR, MeanCVaR, UtilityRisk, check_utility
+from ..risks import CVaR, Entropic, EVaR, MeanCVaR, UtilityRisk, check_utility
 from ..solver import Oracle, Reduction, Solver
 from ..task import EXACT, ROUNDED, Answer, Budget, OutOfTime, Run, Task
 from . import entropic
@@ -100,14 +100,30 @@ class _Utility:
 
     def solve(self) -> Answer:
         task, run = self.task, self.run
-        if self.lattice and self._fits(task, grid := rounding.grid_of(task, self.lattice), None, PATIENT):
+        window = self._plausible() if self.lattice else None
+        if self.lattice and self._fits(task, grid := rounding.grid_of(task, self.lattice), window, PATIENT):
             coarse = self._refine(once=True) if run.deadline < math.inf else None
             try:
-                return self._on_grid(task, grid, None, [], abandon=coarse is not None)[0]
+                return self._on_grid(task, grid, window, [], abandon=coarse is not None)[0]
             except OutOfTime:
                 assert coarse
                 return coarse
         return self._refine()
+
+    def _plausible(self) -> tuple[float, float] | None:
+        """For CVaR, the budgets worth trying, from two cheap solves that need none.
+
+        The optimum is at least EVaR, so at least L = entropic(a) + log(level) / a. By Jensen's inequality
+        F(b) <= b + min(mean - b, 0) / level, which reaches L only between the two ends returned.
+        """
+        task, risk = self.task, self.risk
+        if not (isinstance(risk, CVaR) and risk.level <= 0.9 and self.inner.oracle.augments and self.spread):
+            return None
+        price, alone, run = -math.log(risk.level), task.only(task.goal), replace(self.run, deadline=math.inf)
+        aversion = math.sqrt(2 * price * task.duration) * 6 / self.spread  # the best for a likely deviation
+        mean, averse = (self.inner.solve(entropic.averse(alone, a), run).bounds[0] for a in (0.0, aversion))
+        least = averse.lower - price / aversion - task.goal.slack
+        return least, (mean.upper - risk.level * least) / (1 - risk.level)
 
     def _refine(self, once: bool = False) -> Answer:
         task, run, window = self.task, self.run, None
@@ -213,9 +229,13 @@ class _Utility:
         return replace(answer, tol=EXACT if grid.width == self.lattice else ROUNDED)
 
     def _indices(self, finite: Task, grid: Grid, window: tuple[float, float] | None) -> tuple[int, int]:
-        first, last = rounding.return_range(finite, grid)
         if window is None:
-            return first, last
+            return rounding.return_range(finite, grid)
+        if self.risk.kinked:  # budgets that no return can meet do no harm, and finding the range takes time
+            first, last = (round(end * finite.duration / grid.width) for end in finite.reward_range)
+            first, last = first - (finite.horizon or 0), last + (finite.horizon or 0)
+        else:
+            first, last = rounding.return_range(finite, grid)
         least, greatest = self._left_out(finite, grid)
         low, high = (
             math.floor((window[0] - greatest) / grid.width),
