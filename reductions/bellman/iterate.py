@@ -55,7 +55,9 @@ def optimise(mdp: MDP) -> tuple[Floats, Ints]:
             backed_up, chain = frozen.update(values, backed_up, choice)
             # Precision is wasted while the policy still changes much.
             share = min(0.03, max(1e-4, 0.1 * changed))
-            step, gain = solver.solve(chain, backed_up - values, share * spread, rough=changed > 1e-3)
+            step, gain = solver.solve(
+                chain, backed_up - values, max(share * spread, mdp.enough / 3), rough=changed > 1e-3
+            )
             updated = values + step
         if solver.slow and mdp.n_states > 20:
             updated = _look_ahead(mdp, updated, gain, tie, ceiling, choice)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Ints, owners, span
+from ..arrays import Array, Floats, Ints, owners, span
 from ..task import Run
 from . import kernels
 from .threads import spread
@@ -39,29 +39,26 @@ class ChainSolver:
         return x, gain + centre
 
     def _iterate(self, chain: Chain, b: Floats, goal: float, rough: bool) -> tuple[Floats, float]:
-        x, term, out = np.zeros(len(b)), b, np.empty(len(b))
-        low, high = float(b.min()), float(b.max())
-        mark, count = high - low, 0
-        while high - low > goal and not (count and self.run.expired):
+        # The answer is only a correction, so single precision will do; twice as many terms then fit the cache.
+        size = span(b) or 1.0
+        x, term, out = np.zeros(len(b)), (b / size).astype(np.float32), np.empty(len(b), np.float32)
+        low, high, wanted = float(term.min()), float(term.max()), max(goal / size, 1e-5)
+        mark, count, hasty = high - low, 0, rough and self.gamma < 0.998
+        while high - low > wanted and not (count and self.run.expired):
             low, high = self._propagate(chain, term, out, x)
             term, out, count = out, term, count + 1
-            if count % 8 == 0 and high - low > goal:
+            if count % 8 == 0 and high - low > wanted:
                 rate = math.log(max(mark / (high - low), 1 + 1e-9)) / 8
-                remaining, mark = math.log((high - low) / max(goal, 1e-300)) / rate, high - low
+                remaining, mark = math.log((high - low) / wanted) / rate, high - low
                 self.slow |= count + remaining > ROUGH
-                if rough and count >= ROUGH and self.gamma < 0.998:
+                if hasty and count >= ROUGH:
                     break
-                if (
-                    remaining > 300
-                    and not (rough and self.gamma < 0.998)
-                    and (finish := self._shortcut(chain, remaining, count))
-                ):
-                    centre = (low + high) / 2
-                    rest, gain = finish(chain, term - centre, goal)
-                    return x + rest, gain + centre
-        return x + term, self.gamma * low
+                if remaining > 300 and not hasty and (finish := self._shortcut(chain, remaining, count)):
+                    return finish(chain, b, goal)  # type: ignore[no-any-return]
+        x += term
+        return x * size, self.gamma * low * size
 
-    def _propagate(self, chain: Chain, term: Floats, out: Floats, x: Floats) -> tuple[float, float]:
+    def _propagate(self, chain: Chain, term: Array, out: Array, x: Floats) -> tuple[float, float]:
         ranges = spread(
             lambda begin, end: kernels.propagate(*chain, self.gamma, term, out, x, begin, end),
             len(x),

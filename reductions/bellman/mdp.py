@@ -27,6 +27,7 @@ class MDP:
         self.rows = self.support.rows(task.goal.weights)
         self.criterion, self.discount, self.horizon = task.criterion.name, task.discount, task.horizon
         self.n_states, self.n_pairs = self.model.n_states, self.model.n_pairs
+        self.enough = 0.0  # the residual's span that would meet the tolerance, as last seen
         self.first_pair, self.start = self.model.first_pair, self.model.start
 
     @property
@@ -66,7 +67,9 @@ class MDP:
     def greedy(self, scores: Floats) -> tuple[Floats, Ints]:
         """Each state's highest score, and the first pair that has it."""
         best, choice = np.empty(self.n_states), np.empty(self.n_states, np.uint32)
-        kernels.argmax(self.first_pair, np.array(scores, float).reshape(self.n_pairs), choice, best)
+        kernels.argmax(
+            self.first_pair, np.require(scores, float, ["C", "W"]).reshape(self.n_pairs), choice, best
+        )
         return best, choice
 
     def done(self, values: Floats, backed_up: Floats) -> bool:
@@ -85,6 +88,7 @@ class MDP:
             ahead = self.discount / (1 - self.discount)
             gap, value = ahead * (high - low), self.at_start(backed_up) + ahead * (low + high) / 2
         target = self.task.target(max(0.0, abs(value) - gap / 2), self.run.tolerance)
+        self.enough = share * target * (high - low) / gap if gap else 0.0
         self.run.progress(f"gap {gap / target:.3g} times the tolerance")
         return gap <= share * target or high - low <= 4 * EPS * float(np.abs(values).max())
 
