@@ -93,7 +93,7 @@ def route(task: Task, wanted: Stack, registry: Registry) -> Stack:
 
 def _generality(oracle: Oracle) -> tuple[int, ...]:
     takes = (len(getattr(oracle, name, ())) for name in ("observations", "actions"))
-    return *takes, not getattr(oracle, "optimistic", False), not oracle.several_objectives
+    return *takes, not getattr(oracle, "optimistic", False), not oracle.several_objectives, not oracle.sets
 
 
 def _plugin_for(task: Task) -> str:

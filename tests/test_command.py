@@ -14,6 +14,9 @@ import pytest
 import reference as ref
 
 import reductions as rd
+from reductions.experiments.job import Job
+from reductions.experiments.report import write_out
+from reductions.plugin import Trainer
 
 HEADER = "state,action,next_state,probability,cost\n"
 
@@ -390,3 +393,18 @@ def test_compare_leaves_out_radii_at_which_a_total_is_unbounded(command, write):
     assert [best["value"] for best in variation["results"]] == pytest.approx(
         [1 / (0.5 - r) for r in variation["points"]], rel=1e-5
     )
+
+
+def test_a_policy_that_cannot_be_saved_still_gets_its_report(command):
+    class Outside(Trainer):
+        name = "outside"
+        criteria = ("finite",)
+
+        def train(self, make, context, report):
+            return lambda observations: np.zeros(len(observations), int)
+
+    job = Job(model="gym:CartPole-v1", horizon=3)
+    problem, _ = job.prepare()
+    Path("out").mkdir()
+    write_out(Path("out"), job, problem, rd.solve(problem, Outside(), trials=2), job.run(None))
+    assert {path.name for path in Path("out").iterdir()} == {"spec.toml", "report.html"}

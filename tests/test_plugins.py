@@ -158,3 +158,9 @@ def test_the_check_command(command):
     assert command("check", "rrvi").code == 0
     failing = command("check", "ucbvi", "--episodes", 1)
     assert failing.code == 1 and "FAIL" in failing.out
+
+
+@pytest.mark.parametrize("name", ["golf", "repucb", "lsvi", "npg"])
+def test_an_oracle_that_cannot_read_the_observations_is_refused_before_it_runs(name):
+    task = Task.of(rd.Problem(model=rd.load("gym:CartPole-v1"), criterion=rd.Finite(horizon=5)))
+    assert "where observations are vectors" in rd.oracle(name).refusal(task)

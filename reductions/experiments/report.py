@@ -1,5 +1,6 @@
 """What `--out` writes: the spec, the solution, the policy, the worst-case model and a report."""
 
+import logging
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from ..evaluation import distribution
 from ..formats.export import write_model
 from ..formats.files import atomic
 from ..formats.policies import write_policy
-from ..formats.solutions import write_solution
+from ..formats.solutions import Unsavable, write_solution
 from ..models.tabular import Tabular
 from ..policy import TablePolicy
 from ..problem import Problem
@@ -40,7 +41,7 @@ def prepare(folder: Path, *inputs: str | Path | None) -> None:
     for path in present:
         if any(given and os.path.exists(given) and path.samefile(given) for given in inputs):
             raise InputError(f"{path} is an input, and would be overwritten; choose another folder")
-    if present and not (folder / "solution.json").exists():
+    if present and not {"spec.toml", "report.html"} <= {path.name for path in present}:
         raise InputError(
             f"{present[0]} is not from an earlier run, and would be overwritten; choose another folder"
         )
@@ -54,13 +55,17 @@ def write_out(
     run: Run,
     comparison: Comparison | None = None,
 ) -> None:
-    task, stale = Task.of(problem), set(FILES[2:4])
+    task, stale = Task.of(problem), set(FILES[1:4])
     if not job.model.startswith(("builtin:", "gym:")):
         with suppress(ValueError):  # on another drive there is no relative path
             job = job.model_copy(
                 update={"model": os.path.relpath(Path(job.model).resolve(), folder.resolve())}
             )
-    write_solution(solution, folder / "solution.json")
+    try:
+        write_solution(solution, folder / "solution.json")
+        stale.remove("solution.json")
+    except Unsavable as error:  # the rest of a long run's results is still worth having
+        logging.getLogger("reductions").warning("No solution.json: %s", error)
     with atomic(folder / "spec.toml") as file:
         file.write(job.toml().encode(errors="replace"))
     if isinstance(solution.policy, TablePolicy):

@@ -29,6 +29,10 @@ Arrays = dict[str, Array]
 Restorer = Callable[[str, dict[str, Any]], Any]  # from a name and options to the oracle
 
 
+class Unsavable(InputError):
+    """The policy has no form that can be stored without pickle."""
+
+
 def write_solution(solution: Solution, path: str | os.PathLike[str]) -> None:
     arrays: Arrays = {}
     if law := solution.distribution:
@@ -150,8 +154,11 @@ def _pack_function(function: Any, policy: FunctionPolicy, arrays: Arrays) -> dic
     if isinstance(function, Unfolded):
         return {"folded": function.n, "inner": _pack_function(function.function, policy, arrays)}
     if not hasattr(function, "arrays") or policy.oracle is None:
-        raise InputError("this oracle's policy is a function that it cannot save; use it from Python")
-    arrays |= {f"function {name}": np.asarray(value) for name, value in function.arrays().items()}
+        raise Unsavable("this oracle's policy is a function that it cannot save; use it from Python")
+    try:
+        arrays |= {f"function {name}": np.asarray(value) for name, value in function.arrays().items()}
+    except InputError as error:
+        raise Unsavable(str(error)) from None
     if any(value.dtype.hasobject for value in arrays.values()):
         raise InputError(f"{policy.oracle.name} must give arrays of numbers to save, not of objects")
     options = {key: value for key, value in policy.oracle if isinstance(value, str | int | float)}

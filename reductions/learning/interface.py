@@ -158,6 +158,8 @@ class Sampler(Oracle):
             seen, done = (hasattr(space, "n") and not space.shape for space in task.model.spaces)
             if ("discrete" if seen else "vector") not in self.observations:
                 return f"{self.name} takes {self.observations[0]} observations only"
+            if not seen and (need := self.lacks(task.model.given)):
+                return f"{self.name} needs {need} where observations are vectors"
             if not done and not hasattr(task.model.spaces[1], "low"):
                 return f"{self.name} takes Discrete and Box action spaces only"
             if ("discrete" if done else "continuous") not in self.actions:
@@ -167,6 +169,10 @@ class Sampler(Oracle):
                 f"{self.name} learns from samples, and takes a set only with one radius and support=nominal"
             )
         return super().refusal(task)
+
+    def lacks(self, given: Mapping[str, Any]) -> str | None:
+        """What it needs to read vector observations, and neither the model nor its options give."""
+        return None
 
     def restore(self, arrays: Mapping[str, Array]) -> Any:
         """A function that it returned as its policy, from what that function's `arrays()` gave."""

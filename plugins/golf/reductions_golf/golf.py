@@ -32,6 +32,13 @@ class Golf(Learner):
         "selects the theoretical beta",
     )
 
+    def lacks(self, given: Mapping[str, Any]) -> str | None:
+        return (
+            "`functions`, or a model with decoders,"
+            if self.functions is None and "decoders" not in given
+            else None
+        )
+
     def agent(self, context: Context) -> Agent:
         if self.functions is None:
             return CellBonus(context, self.scale, self.delta)

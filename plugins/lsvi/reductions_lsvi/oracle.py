@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from reductions.plugin import Agent, Context, Learner, Task
+from reductions.plugin import Agent, Context, Learner
 
 
 class LSVI(Learner):
@@ -42,13 +42,8 @@ class LSVI(Learner):
         source = given.get("features") if self.features is None else self.features
         return None if isinstance(source, str) and source == "one-hot" else source
 
-    def refusal(self, task: Task) -> str | None:
-        spaces = getattr(task.model, "spaces", None)
-        if spaces and spaces[0].shape != () and self.source(task.model.given) is None:
-            return (
-                "lsvi needs features where observations are vectors; give oracle('lsvi', features=function)"
-            )
-        return super().refusal(task)
+    def lacks(self, given: Mapping[str, Any]) -> str | None:
+        return "features (a function, as the option `features`)" if self.source(given) is None else None
 
     def agent(self, context: Context) -> Agent:
         from .lsvi import LeastSquares  # imports SciPy

@@ -20,7 +20,6 @@ from reductions.plugin import (
     Ints,
     Learner,
     Starts,
-    Task,
 )
 
 from .regression import LinearRegression, Regression, Samples, check_size, feature_map
@@ -65,11 +64,8 @@ class NPG(Learner):
             return None
         return given.get("features") if self.features is None else self.features
 
-    def refusal(self, task: Task) -> str | None:
-        spaces = getattr(task.model, "spaces", None)
-        if spaces and spaces[0].shape != () and self.source(task.model.given) is None:
-            return "npg needs features for vector observations; give it a function as `features`"
-        return super().refusal(task)
+    def lacks(self, given: Mapping[str, Any]) -> str | None:
+        return "features (a function, as the option `features`)" if self.source(given) is None else None
 
     def agent(self, context: Context) -> Agent:
         return Gradient(self, context)

@@ -58,6 +58,9 @@ class RepUCB(Learner):
         description="selects alpha and the ridge of the theory, for this chance of failure",
     )
 
+    def lacks(self, given: Mapping[str, Any]) -> str | None:
+        return None if "decoders" in given else "a model with decoders"
+
     def agent(self, context: Context) -> Agent:
         return LowRank(context, self)
 
