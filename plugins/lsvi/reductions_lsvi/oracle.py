@@ -1,5 +1,6 @@
 """The oracle's declarations and options."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field

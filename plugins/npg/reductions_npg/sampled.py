@@ -5,6 +5,7 @@ Q ~ phi.w, and step theta += step * w. Each step of the horizon, and each budget
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
