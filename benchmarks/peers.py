@@ -103,7 +103,7 @@ def storm(model):
 
 
 SETTINGS = {
-    "mdpsolver": [("mpi", "standard", k) for k in (100, 1000, 10, 3)]
+    "mdpsolver": [("mpi", "standard", k) for k in (100, 1000, 10, 5, 3, 2)]
     + [("pi", "standard", 100), ("vi", "standard", 1)],
     "quantecon": [(k,) for k in (20, 3, 5, 10, 50, 100)],
     "storm": [()],

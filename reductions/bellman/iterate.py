@@ -15,6 +15,7 @@ from .linear import Chain, ChainSolver
 from .mdp import MDP
 
 PATIENCE = 10  # rounds without progress after which both players no longer move at once
+PASSES = 4  # of Gauss-Seidel, each there and back, in one round
 
 
 def optimise(mdp: MDP) -> tuple[Floats, Ints]:
@@ -90,7 +91,7 @@ def _look_ahead(mdp: MDP, values: Floats, gain: float, tie: float, ceiling: Floa
     """Gauss-Seidel sweeps both ways. Where states mix slowly, they carry an improvement far in one round."""
     v, n = mdp.support.extend(values), mdp.n_states
     given = (mdp.rows, mdp.support.worst, v, mdp.discount, gain, tie, ceiling, math.inf, choice, v)
-    for _ in range(4):
+    for _ in range(PASSES):
         before = choice.copy()
         kernels.sweep(*given, *mdp.support.scratch(), n - 1, -1, -1)
         kernels.sweep(*given, *mdp.support.scratch(), 0, n, 1)

@@ -104,14 +104,23 @@ def contamination(n: int, p: Pointer, z: Pointer, radius: float, d: int, data: P
 @compiled
 def interval(n: int, p: Pointer, z: Pointer, radius: float, d: int, data: Pointer, q: Pointer) -> Any:
     """Start from the lower bounds, and fill the worst outcomes first. `data` may hold each row's bounds."""
-    left = 0.0
+    left = value = 0.0
     for i in range(n):
         q[i] = data[2 * i] if d else max(p[i] - radius, 0.0)
+        q[2 * n + i] = (data[2 * i + 1] if d else p[i] + radius) - q[i]  # its room
         left += p[i] - q[i]
+    if n <= 8:  # each outcome gets what the worse ones leave, which needs no sort
+        for i in range(n):
+            taken = 0.0
+            for j in range(n):
+                taken += q[2 * n + j] * ((z[j] < z[i]) | ((z[j] == z[i]) & (j < i)))
+            q[i] += min(max(left - taken, 0.0), q[2 * n + i])
+            value += q[i] * z[i]
+        return value
     _sort(n, z, q)
     for rank in range(n):
         i = int(q[n + rank])
-        added = min(left, (data[2 * i + 1] if d else p[i] + radius) - q[i])
+        added = min(left, q[2 * n + i])
         q[i] += added
         left -= added
     return _dot(n, q, z)
