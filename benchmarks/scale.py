@@ -68,7 +68,9 @@ def reader():
         for kind, table in [("numbers", frame), ("words", worded)]:
             with tempfile.TemporaryDirectory() as folder:
                 table.write_csv(path := Path(folder, "model.csv"))
-                ours, theirs = (best_time(lambda read=read: read(path))[0] for read in (rd.load, pl.read_csv))  # noqa: B023
+                ours, theirs = (
+                    best_time(lambda read=read: read(path), 10, 12)[0] for read in (rd.load, pl.read_csv)
+                )  # noqa: B023
                 peak = measured("-c", "import sys, reductions; reductions.load(sys.argv[1])", str(path))[1]
             row(f"{len(frame):,}, labels as {kind}", ours, theirs, ours / theirs, round(peak / 1e6))
 

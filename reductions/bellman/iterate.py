@@ -21,6 +21,9 @@ PASSES = 4  # of Gauss-Seidel, each there and back, in one round
 def optimise(mdp: MDP) -> tuple[Floats, Ints]:
     """Near-optimal relative values, and a greedy pair for each state."""
     gamma, solver, frozen = mdp.discount, ChainSolver(mdp.discount, mdp.run), _Frozen(mdp)
+    loose = (
+        0.03 if mdp.rows.robust else 0.1
+    )  # of the residual, left by an evaluation; robust sweeps are dearer
     # At zero values the best reward bounds Q, which spares the first sweep.
     rows, values, drift = mdp.rows, np.zeros(mdp.n_states), 0.0
     ceiling = per_segment(np.maximum, rows.reward, rows.first_row) if rows.by_row else rows.reward.copy()
@@ -31,7 +34,9 @@ def optimise(mdp: MDP) -> tuple[Floats, Ints]:
         updated = mdp.warm
     elif span(updated) > 0:
         backed_up, chain = frozen.update(updated, None, choice)
-        updated += solver.solve(chain, backed_up - updated, 0.1 * span(backed_up - updated), rough=True)[0]
+        updated += solver.solve(
+            chain, backed_up - updated, 3 * loose * span(backed_up - updated), rough=True
+        )[0]
     least, stalls, unchanged, careful = math.inf, 0, 0, False
     while True:
         updated -= mdp.at_start(updated)
@@ -55,7 +60,7 @@ def optimise(mdp: MDP) -> tuple[Floats, Ints]:
         else:
             backed_up, chain = frozen.update(values, backed_up, choice)
             # Precision is wasted while the policy still changes much.
-            share = min(0.03, max(1e-4, 0.1 * changed))
+            share = min(loose, max(1e-4, 3 * loose * changed))
             step, gain = solver.solve(
                 chain, backed_up - values, max(share * spread, mdp.enough / 3), rough=changed > 1e-3
             )

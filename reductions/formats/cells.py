@@ -1,7 +1,7 @@
 """Reads a sheet's cells as labels, numbers and flags, and writes labels so that they stay text."""
 
 import re
-import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from ..arrays import Bools, Floats, Ints
 from ..errors import InputError
 from .base import Sheet, no_header, roles
 
+BLOCK = 1 << 17  # rows at a time, so that what is worked out on the way stays in the cache
 CURRENCY = r"[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b"
 TRUE, FALSE = ("true", "1", "1.0", "yes", "y", "t"), ("false", "0", "0.0", "no", "n", "f", "")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -42,23 +43,29 @@ def _decimal(mark: str, other: str) -> str:
     return rf"^[-+]?\d*[{mark}]\d+(?:[eE][-+]?\d+)?$|{_grouped(other)}+[{mark}]\d*$|{_grouped(other)}{{2,}}$"
 
 
-def _factorise(texts: Any, seed: int = 0) -> tuple[Any, Ints]:
-    """The distinct texts in order of appearance, and each one's index. Thrice as fast as a categorical."""
+def _factorise(texts: Any, seed: int = 0) -> tuple[Ints, Ints]:
+    """Where each distinct text first stands, and each text's index among those. Faster than a categorical."""
     if len(texts) > 1000 and texts[:1000].rle().len() < 300:  # rows are mostly in order: code each run once
         heads = texts.ne_missing(texts.shift())
-        distinct, code = _factorise(texts.filter(heads))
-        return distinct, np.repeat(code, np.diff(heads.arg_true().to_numpy(), append=len(texts)))
+        (first, code), begins = _factorise(texts.filter(heads)), heads.arg_true().to_numpy()
+        return begins[first], np.repeat(code, np.diff(begins, append=len(texts)))
     hashes = texts.hash(seed)
-    first = hashes.arg_unique()
+    first = hashes.arg_unique().to_numpy()
     every, known = hashes.to_numpy(), hashes.gather(first).to_numpy()
     shift = np.uint64(61 - len(known).bit_length())
     table = np.zeros(2 ** (64 - int(shift)), np.int32)
     table[known >> shift] = np.arange(len(known))
-    code = table.take((every >> shift).view(np.int64))
-    missed, order = np.flatnonzero(known.take(code) != every), np.argsort(known)  # their slot was taken
-    code[missed] = order[np.searchsorted(known[order], every[missed])]
-    distinct = texts.gather(first)
-    return (distinct, code) if distinct.gather(code).equals(texts) else _factorise(texts, seed + 1)
+    code, order, distinct = np.empty(len(texts), np.int32), np.argsort(known), texts.gather(first)
+    ordered = known[order]
+    for at in range(0, len(texts), BLOCK):
+        some = every[at : at + BLOCK]
+        found = table.take((some >> shift).view(np.int64))
+        missed = np.flatnonzero(known.take(found) != some)  # their slot was taken
+        found[missed] = order[np.searchsorted(ordered, some[missed])]
+        if not distinct.gather(found.view(np.uint32)).equals(texts[at : at + BLOCK]):
+            return _factorise(texts, seed + 1)  # two texts share a hash
+        code[at : at + BLOCK] = found
+    return first, code
 
 
 class Cells:
@@ -109,23 +116,18 @@ class Cells:
 
     def labels(self, *columns: int) -> tuple[list[str], list[Ints]]:
         """The labels in these columns, in order of first appearance, and each cell's index among them."""
-        index: dict[str, int] = {}
-        written: dict[str, str] = {}
+        import polars as pl
 
-        def key(name: str) -> str:  # an accent may be saved as one character, or as two
-            composed = unicodedata.normalize("NFC", unescape(name))
-            written.setdefault(composed, unescape(name))
-            return composed
-
-        codes: list[Ints] = []
-        for column in columns:
-            distinct, code = _factorise(self._label_text(self.sheet.frame[:, column]).fill_null(""))
-            names = distinct.str.strip_chars().to_list()
-            places = [
-                index.setdefault(n if n.isascii() and n[:1] != "'" else key(n), len(index)) for n in names
-            ]
-            codes.append(np.array(places, np.int32).take(code))
-        return [written.get(name, name) for name in index], codes
+        texts = [self._label_text(self.sheet.frame[:, column]).fill_null("") for column in columns]
+        with ThreadPoolExecutor(len(columns)) as pool:
+            firsts, codes = zip(*pool.map(_factorise, texts), strict=True)
+        names = pl.concat([text.gather(first).rename("") for text, first in zip(texts, firsts, strict=True)])
+        names = names.str.strip_chars()
+        if names.str.starts_with("'").any():
+            names = pl.Series([unescape(name) for name in names])
+        first, place = _factorise(names.str.normalize("NFC"))  # an accent may be one character, or two
+        places = np.split(place, np.cumsum([len(each) for each in firsts[:-1]], dtype=int))
+        return names.gather(first).to_list(), [among[code] for among, code in zip(places, codes, strict=True)]
 
     @staticmethod
     def _label_text(column: Any) -> Any:

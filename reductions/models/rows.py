@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,9 @@ def pack(outcomes: Outcomes, normalize: bool = False, checked: bool = False) -> 
     if not len(o.state):
         raise InputError(f"{o.source} has no transitions; give one row for each outcome")
     _check_numbers(o, checked)
-    key = o.state.astype(np.int64) * len(o.actions) + o.action
-    order: Any = slice(None) if np.all(key[1:] >= key[:-1]) else _stable_order(key)
+    key = o.state.astype(np.int32 if len(o.states) * len(o.actions) < 2**31 else np.int64) * len(o.actions)
+    key += o.action
+    order: Any = slice(None) if np.all(key[1:] >= key[:-1]) else _stable_order(key.astype(np.int64))
     first = _runs(key[order])
     heads = first[:-1] if isinstance(order, slice) else order[first[:-1]]
     del key
@@ -74,7 +76,8 @@ def pack(outcomes: Outcomes, normalize: bool = False, checked: bool = False) -> 
     if o.intervals is not None:
         columns["intervals"] = o.intervals[order]
     first, columns = _merge(first, columns, len(o.states))
-    weight = columns["weight"] / np.repeat(totals, np.diff(first))
+    weight = np.repeat(totals, np.diff(first))
+    np.divide(columns["weight"], weight, out=weight)
     if o.intervals is not None:  # rescaling must not push the listed law out of its own bounds
         low, high = columns["intervals"].T
         columns["intervals"] = np.column_stack([np.minimum(low, weight), np.clip(high, weight, 1)])
@@ -174,15 +177,19 @@ def _stable_order(key: Ints) -> Ints:
 
 def _runs(*keys: Array) -> Ints:
     """Offsets of the runs over which no key changes."""
-    changes = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
+    changes = reduce(np.logical_or, [key[1:] != key[:-1] for key in keys])
     return np.concatenate([[0], np.flatnonzero(changes) + 1, [len(keys[0])]])
 
 
 def _merge(first: Ints, columns: dict[str, Array], n_states: int) -> tuple[Ints, dict[str, Array]]:
     """Merge rows that share successor and rewards. Those that share only the successor are a random reward."""
+    rising = columns["successor"][1:] > columns["successor"][:-1]
+    rising[first[1:-1] - 1] = True
+    if rising.all():
+        return first, columns
     pair = owners(first)
     key = pair.astype(np.int64) * n_states + columns["successor"]
-    ordered = key if np.all(key[1:] >= key[:-1]) else np.sort(key)
+    ordered = np.sort(key)
     if np.all(ordered[1:] != ordered[:-1]):
         return first, columns
     keys = [values for name, values in columns.items() if name.startswith("reward ")] + [key]
