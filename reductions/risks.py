@@ -177,7 +177,7 @@ def check_utility(risk: UtilityRisk, reach: float) -> None:
     """Refuse a utility that visibly breaks what the bounds rest on. A grid cannot prove that it holds."""
     if isinstance(risk, Entropic):  # its exponent is capped, far beyond where it is used
         return
-    t = np.arange(-1020, 1021) * ((reach or 1.0) / 1000)
+    t = np.arange(-1020, 1021, dtype=np.float64) * ((reach or 1.0) / 1000)
     try:
         with np.errstate(all="ignore"):
             u = risk.utility(t)

@@ -201,7 +201,8 @@ def _start(cells: Cells, o: Outcomes, last: Bools, notes: list[str]) -> Ints:
 
 def _ends(model: Tabular, o: Outcomes) -> list[str]:
     stopped = [] if model.unexplored is None else model.unexplored.tolist()
-    ends = [str(model.states[s]) for s in np.flatnonzero(model.ends) if model.states[s] not in (END, "")]
+    labels = (str(model.states[s]) for s in np.flatnonzero(model.ends).tolist())
+    ends = [label for label in labels if label not in (END, "")]
     floats = [label for label in ends if label.endswith(".0")]
     if slips := floats and {label[:-2] for label in floats} & set(model.states):
         raise InputError(

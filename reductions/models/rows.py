@@ -57,7 +57,9 @@ def pack(outcomes: Outcomes, normalize: bool = False, checked: bool = False) -> 
     if not len(o.state):
         raise InputError(f"{o.source} has no transitions; give one row for each outcome")
     _check_numbers(o, checked)
-    key = o.state.astype(np.int32 if len(o.states) * len(o.actions) < 2**31 else np.int64) * len(o.actions)
+    key: Array = o.state.astype(np.int32 if len(o.states) * len(o.actions) < 2**31 else np.int64) * len(
+        o.actions
+    )
     key += o.action
     order: Any = slice(None) if np.all(key[1:] >= key[:-1]) else _stable_order(key.astype(np.int64))
     first = _runs(key[order])
