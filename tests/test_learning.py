@@ -65,6 +65,7 @@ def test_batches_follow_the_model(hide):
     assert [ended.mean(), again.mean(), (ended & again).mean()] == pytest.approx([0.3, 0.3, 0.09], abs=0.02)
     assert np.array_equal(joined(lambda b: b.reward[:, 0]), np.where(ended, 0.25, -1))  # scaled, and negated
     assert context.reward_range.tolist() == [[-1, 0.25]] and context.units.tolist() == [200]
+    assert joined(lambda b: b.action).dtype == np.int64  # though the learner's table is of bytes
     truth = 125 * (1 + 0.7 + 0.49)
     if hide:
         (result,) = solution.objectives
