@@ -21,9 +21,8 @@ PASSES = 4  # of Gauss-Seidel, each there and back, in one round
 def optimise(mdp: MDP) -> tuple[Floats, Ints]:
     """Near-optimal relative values, and a greedy pair for each state."""
     gamma, solver, frozen = mdp.discount, ChainSolver(mdp.discount, mdp.run), _Frozen(mdp)
-    loose = (
-        0.03 if mdp.rows.robust else 0.1
-    )  # of the residual, left by an evaluation; robust sweeps are dearer
+    # The share of the residual that an evaluation leaves. Robust sweeps are dearer, so it is less there.
+    loose = 0.03 if mdp.rows.robust else 0.1
     # At zero values the best reward bounds Q, which spares the first sweep.
     rows, values, drift = mdp.rows, np.zeros(mdp.n_states), 0.0
     ceiling = per_segment(np.maximum, rows.reward, rows.first_row) if rows.by_row else rows.reward.copy()

@@ -68,9 +68,9 @@ def _entropic(task: Task, risk: Entropic | EVaR, inner: Solver, run: Run) -> Ans
     if isinstance(risk, EVaR):
         # The search for the aversion is the proof of the upper bound, so the host's own induction does it.
         solve = inner.solve if inner.oracle.augments else staged.optimise
-        hurried = replace(run, deadline=math.inf)
+        unhurried = replace(run, deadline=math.inf)
         aversion, upper = entropic.best_aversion(
-            finite, risk.level, lambda t: solve(t, hurried), run, run.tol or tol
+            finite, risk.level, lambda t: solve(t, unhurried), run, run.tol or tol
         )
         exact, price = exact and not aversion, -math.log(risk.level) / aversion if aversion else 0.0
     else:
@@ -167,7 +167,7 @@ class _Utility:
         """Bring in the later objectives, on the grid that served the first."""
         if len(finite.goals) == 1:
             return answer
-        whole = self.inner.solve(augmented(finite, found.budget), replace(self.run, tol=self.run.tol))
+        whole = self.inner.solve(augmented(finite, found.budget), self.run)
         return self._lift(finite, found, whole, tails, exact=False)
 
     def _on_grid(
@@ -263,14 +263,14 @@ class _Utility:
         limit, work = "", PATIENT if self.run.deadline == math.inf else math.inf
         for _ in range(400):
             grid, coarsest = rounding.grid_of(finite, width), width > 4 * max(map(abs, finite.reward_range))
-            if not self._fits(finite, grid, window):
+            if self._fits(finite, grid, window, math.inf if coarsest else work):
+                return grid, limit
+            if self._fits(finite, grid, window):
+                limit = "A finer grid would take minutes; give a --time-limit to let it try."
+            else:
                 limit = (
                     f"A finer grid would pass the memory limit of {self.run.memory / 1e9:g} GB (--memory)."
                 )
-            elif coarsest or self._fits(finite, grid, window, work):
-                return grid, limit
-            else:
-                limit = "A finer grid would take minutes; give a --time-limit to let it try."
             if coarsest:
                 break
             width *= 1.3
